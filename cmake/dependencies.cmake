@@ -1,0 +1,38 @@
+# Finds the system's libraries, and names the packages of all that are missing at once.
+
+set(missing "")
+macro(need found package)
+  if(NOT ${found})
+    list(APPEND missing ${package})
+  endif()
+endmacro()
+
+find_package(Threads REQUIRED)
+find_package(fmt CONFIG QUIET)
+need(fmt_FOUND libfmt-dev)
+find_package(absl CONFIG QUIET)
+need(absl_FOUND libabsl-dev)
+find_library(HWY_LIBRARY hwy)
+need(HWY_LIBRARY libhwy-dev)
+find_library(ISAL_LIBRARY isal)
+need(ISAL_LIBRARY libisal-dev)
+find_package(Protobuf QUIET)
+need(Protobuf_FOUND libprotobuf-dev)
+need(Protobuf_PROTOC_EXECUTABLE protobuf-compiler)
+find_package(LLVM 19.1 CONFIG QUIET HINTS /usr/lib/llvm-19)
+need(LLVM_FOUND llvm-19-dev)
+if(missing)
+  list(JOIN missing " " missing)
+  message(FATAL_ERROR "System packages are missing. On Debian or Ubuntu: sudo apt-get install ${missing}")
+endif()
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+# lld links LLVM's archives several times faster than the default linker.
+find_program(LLD ld.lld HINTS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH)
+if(LLD)
+  add_link_options(-B${LLVM_TOOLS_BINARY_DIR} -fuse-ld=lld)
+endif()

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace eddyflow {
+
+/// Element types, numbered as in TensorFlow's files.
+enum class DType : uint8_t {
+  kFloat32 = 1,
+  kFloat64 = 2,
+  kInt32 = 3,
+  kUInt8 = 4,
+  kString = 7,
+  kInt64 = 9,
+  kBool = 10,
+  kResource = 20,
+  kVariant = 21,
+};
+
+inline constexpr DType float32 = DType::kFloat32;
+inline constexpr DType float64 = DType::kFloat64;
+inline constexpr DType int32 = DType::kInt32;
+inline constexpr DType int64 = DType::kInt64;
+inline constexpr DType uint8 = DType::kUInt8;
+inline constexpr DType boolean = DType::kBool;
+
+std::string_view name_of(DType dtype);
+
+constexpr bool is_floating(DType dtype) { return dtype == float32 || dtype == float64; }
+constexpr bool is_integer(DType dtype) { return dtype == int32 || dtype == int64 || dtype == uint8; }
+/// Whether elements are plain bytes: numbers and booleans.
+constexpr bool is_plain(DType dtype) { return is_floating(dtype) || is_integer(dtype) || dtype == boolean; }
+
+/// Bytes in one element of a plain dtype.
+constexpr int size_of(DType dtype) {
+  if (dtype == float64 || dtype == int64) return 8;
+  return dtype == float32 || dtype == int32 ? 4 : 1;
+}
+
+template <class T>
+concept Element = std::is_same_v<T, float> || std::is_same_v<T, double> || std::is_same_v<T, int32_t> ||
+                  std::is_same_v<T, int64_t> || std::is_same_v<T, uint8_t> || std::is_same_v<T, bool>;
+
+template <Element T>
+constexpr DType dtype_of() {
+  if (std::is_same_v<T, bool>) return boolean;
+  if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? float32 : float64;
+  if (sizeof(T) == 1) return uint8;
+  return sizeof(T) == 4 ? int32 : int64;
+}
+
+}  // namespace eddyflow

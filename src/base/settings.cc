@@ -1,0 +1,61 @@
+#include "base/settings.h"
+
+#include <absl/strings/numbers.h>
+#include <sched.h>
+
+#include <cstdlib>
+#include <thread>
+
+#include "base/error.h"
+
+namespace eddyflow {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+std::string variable(const char* name, const char* otherwise) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : otherwise;
+}
+
+int usable_cores() {
+#ifdef __linux__
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return CPU_COUNT(&cores);
+#endif
+  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+}
+
+Settings from_environment() {
+  Settings result;
+  const std::string jit = variable("EDDYFLOW_JIT", "auto");
+  if (jit == "always") {
+    result.jit = JitMode::kAlways;
+  } else if (jit == "off") {
+    result.jit = JitMode::kOff;
+  } else if (jit != "auto") {
+    fail(ErrorCode::kValue, "EDDYFLOW_JIT must be auto, always or off, not '{}'", jit);
+  }
+
+  result.threads = usable_cores();
+  const std::string threads = variable("EDDYFLOW_THREADS", "");
+  if (!threads.empty() &&
+      !(absl::SimpleAtoi(threads, &result.threads) && result.threads >= 1 && result.threads <= kMaxThreads)) {
+    fail(ErrorCode::kValue, "EDDYFLOW_THREADS must be a number from 1 to {}, not '{}'", kMaxThreads, threads);
+  }
+
+  const std::string isa = variable("EDDYFLOW_ISA", "avx512");
+  if (isa != "avx2" && isa != "avx512") fail(ErrorCode::kValue, "EDDYFLOW_ISA must be avx2 or avx512, not '{}'", isa);
+  result.allow_avx512 = isa == "avx512";
+  result.dump = variable("EDDYFLOW_DUMP", "0") != "0";
+  return result;
+}
+
+}  // namespace
+
+Settings& settings() {
+  static Settings instance = from_environment();
+  return instance;
+}
+
+}  // namespace eddyflow

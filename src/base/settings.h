@@ -1,0 +1,17 @@
+#pragma once
+
+namespace eddyflow {
+
+enum class JitMode { kAuto, kAlways, kOff };
+
+/// The process's settings, read once from the EDDYFLOW_* environment variables.
+struct Settings {
+  JitMode jit = JitMode::kAuto;
+  int threads = 1;
+  bool allow_avx512 = true;
+  bool dump = false;
+};
+
+Settings& settings();
+
+}  // namespace eddyflow

@@ -1,0 +1,22 @@
+#include "interp/frame.h"
+
+namespace eddyflow::interp {
+
+Frame::Frame(const plan::Plan& plan)
+    : plan_(plan),
+      memory_(Buffer::allocate(plan.frame_size * static_cast<int64_t>(sizeof(Word)))),
+      words_(reinterpret_cast<Word*>(memory_->data())) {
+  std::fill(std::ranges::copy(plan.constants, words_).out, words_ + plan.references_end, 0);
+}
+
+Frame::~Frame() {
+  for (auto slot = static_cast<plan::Slot>(plan_.constants.size()); slot < plan_.references_end; ++slot) take(slot);
+}
+
+Dims Frame::dims(const plan::Slots& slots) const {
+  Dims sizes(slots.size());
+  std::ranges::transform(slots, sizes.begin(), Sizes{*this});
+  return sizes;
+}
+
+}  // namespace eddyflow::interp

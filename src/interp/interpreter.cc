@@ -1,0 +1,165 @@
+#include "interp/interpreter.h"
+
+#include "interp/steps.h"
+
+namespace eddyflow::interp {
+namespace {
+
+// What a step costs before it computes anything, in the simple operations of a vector kernel.
+constexpr int64_t kStepWork = 32;
+constexpr int64_t kKernelWork = 256;
+constexpr int64_t kWorkBetweenReports = int64_t{1} << 16;
+
+class Interpreter : plan::NativeContext {
+ public:
+  Interpreter(const plan::Plan& plan, Context& context, Tiering* tiering)
+      : NativeContext{on_steps, on_kernel, on_poll}, frame_(plan), context_(context), tiering_(tiering) {}
+
+  void run(std::span<const plan::Step> steps) {
+    const plan::Step* current = nullptr;
+    try {
+      for (const plan::Step& step : steps) {
+        if (const auto* compute = std::get_if<plan::Compute>(&step.action)) {
+          execute(*compute);
+          continue;
+        }
+        current = &step;
+        std::visit([&](const auto& action) { execute(action); }, step.action);
+      }
+    } catch (Error& error) {
+      if (current != nullptr && current->site) error.at(current->site->op, current->site->location);
+      throw;
+    }
+  }
+
+  void run(plan::NativeFunction code) {
+    if (!code(this, frame_.words())) std::rethrow_exception(std::exchange(error_, nullptr));
+  }
+
+ private:
+  // No exception may unwind through compiled code.
+  template <class Action>
+  static bool guarded(NativeContext* context, Action action) {
+    auto& self = *static_cast<Interpreter*>(context);
+    try {
+      action(self);
+      return true;
+    } catch (...) {
+      self.error_ = std::current_exception();
+      return false;
+    }
+  }
+  static bool on_steps(NativeContext* context, const plan::Step* steps, int64_t count) {
+    return guarded(context, [&](Interpreter& self) { self.run({steps, static_cast<size_t>(count)}); });
+  }
+  static bool on_kernel(NativeContext* context, plan::NativeKernel kernel, int64_t count, int64_t work) {
+    return guarded(context, [&](Interpreter& self) {
+      kernels::parallel_for(count, work, [&](int64_t begin, int64_t end) { kernel(self.frame_.words(), begin, end); });
+      self.context_.spend(work);
+    });
+  }
+  static bool on_poll(NativeContext* context) {
+    return guarded(context, [](Interpreter& self) { self.context_.spend(plan::kBackEdgesPerPoll * kKernelWork); });
+  }
+
+  void execute(const plan::Compute& step) {
+    frame_[step.result] = step.function(frame_[step.operands[0]], frame_[step.operands[1]], frame_[step.operands[2]]);
+  }
+
+  void execute(const plan::Load& step) {
+    const std::byte* data = frame_.data(step.base);
+    const int64_t offset = frame_.integer(step.offset);
+    frame_[step.result] = visit_dtype(step.base.dtype, [&]<class T>(T value) {
+      std::memcpy(&value, data + offset * static_cast<int64_t>(sizeof(T)), sizeof(T));
+      return to_word(value);
+    });
+  }
+
+  int64_t bytes_of(DType dtype, const plan::Slots& dims) const { return byte_size(dtype, frame_.dims(dims)); }
+
+  void execute(const plan::Allocate& step) {
+    auto* donor = step.donor == plan::kNoSlot ? nullptr : static_cast<Buffer*>(frame_.object(step.donor));
+    frame_.put(step.place.slot, donor != nullptr && donor->is_exclusive()
+                                    ? Ref<Buffer>::share(donor)
+                                    : Buffer::allocate(bytes_of(step.place.dtype, step.place.dims)));
+  }
+
+  void execute(const plan::Reserve& step) {
+    auto buffer = frame_.take(step.place.slot).downcast<Buffer>();
+    reserve(buffer, bytes_of(step.place.dtype, step.kept_dims), bytes_of(step.place.dtype, step.place.dims));
+    frame_.put(step.place.slot, std::move(buffer));
+  }
+
+  void execute(const plan::Move& step) {
+    const auto& [from, to, last] = step;
+    if (from.is_inline() && to.is_inline()) {
+      frame_[to.slot] = frame_[from.slot];
+      if (to.inline_bytes > 8) std::memcpy(frame_.data(to), frame_.data(from), to.inline_bytes);
+    } else if (from.is_inline()) {
+      frame_.put(to.slot, Buffer::allocate(from.inline_bytes));
+      std::memcpy(frame_.data(to), frame_.data(from), from.inline_bytes);
+    } else if (to.is_inline()) {
+      std::memcpy(frame_.data(to), frame_.data(from), to.inline_bytes);
+      if (last) frame_.take(from.slot);
+    } else {
+      frame_.put(to.slot, last ? frame_.take(from.slot) : Ref<Object>::share(frame_.object(from.slot)));
+    }
+  }
+
+  void execute(const plan::Release& step) { frame_.take(step.slot); }
+  void execute(const plan::Kernel& step) { context_.spend(kKernelWork + interp::run_kernel(step, frame_)); }
+  void execute(const plan::Product& step) { context_.spend(kKernelWork + run_product(step, frame_)); }
+
+  void execute(const plan::RuntimeCall& step) {
+    run_call(step, frame_, context_);
+    context_.spend(kKernelWork);
+  }
+
+  void execute(const plan::Check& step) {
+    if (frame_.truth(step.condition)) return;
+    std::string message = step.message;
+    for (const plan::Slot detail : step.details)
+      message.replace(message.find("{}"), 2, std::to_string(frame_.integer(detail)));
+    throw Error(step.code, std::move(message));
+  }
+
+  void execute(const plan::If& step) { run(step.arms[frame_.truth(step.condition) ? 0 : 1]); }
+
+  void execute(const plan::Loop& loop) {
+    int64_t reported = context_.work();
+    const auto report = [&] {
+      const int64_t work = context_.work() - std::exchange(reported, context_.work());
+      return tiering_ == nullptr ? nullptr : tiering_->warm(loop, work);
+    };
+    const int64_t iteration_work = kStepWork * (1 + std::ssize(loop.test) + std::ssize(loop.body));
+    plan::NativeFunction code = report();
+    while (code == nullptr) {
+      run(loop.test);
+      if (!frame_.truth(loop.condition)) {
+        report();
+        return;
+      }
+      run(loop.body);
+      context_.spend(iteration_work);
+      if (context_.work() - reported >= kWorkBetweenReports) code = report();
+    }
+    run(code);
+  }
+
+  Frame frame_;
+  Context& context_;
+  Tiering* tiering_;
+  std::exception_ptr error_;
+};
+
+}  // namespace
+
+void run(const plan::Plan& plan, Context& context, Tiering* tiering) {
+  Interpreter(plan, context, tiering).run(plan.body);
+}
+
+void run_native(const plan::Plan& plan, Context& context, plan::NativeFunction code) {
+  Interpreter(plan, context, nullptr).run(code);
+}
+
+}  // namespace eddyflow::interp

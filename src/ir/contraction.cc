@@ -1,0 +1,129 @@
+#include "ir/contraction.h"
+
+#include "ir/arithmetic.h"
+#include "ir/control.h"
+#include "ir/layout.h"
+
+namespace eddyflow::ir {
+namespace {
+
+Expr reduce_chunks(Fn fn, Expr x, int axis, Expr chunks) {
+  Type type = x.type();
+  type.dims[axis] = chunks.value();
+  return x.builder().pure({.op = Op::kReduce, .fn = fn, .axis = axis, .operands = {x.value()}}, std::move(type));
+}
+
+/// Reduces chunks, then chunks of those, and so on: a tree, which keeps long sums accurate. One
+/// more level over a single chunk at most turns -0 into 0, so unknown lengths may take spare levels.
+Expr reduce_axis(Fn fn, Expr x, int axis) {
+  Builder& builder = x.builder();
+  const Expr one = builder.index(1);
+  const auto level = [&](Expr y) {
+    return reduce_chunks(fn, y, axis, max(ceil_div(y.dim(axis), builder.index(kReductionChunk)), one));
+  };
+  if (x.dim(axis).known()) {
+    x = level(x);
+    if (x.dim(axis).is(one)) return x;
+    while (!x.dim(axis).is(one)) x = level(x);
+    return fn == Fn::kAdd ? x + 0 : x;
+  }
+  static_assert(Buffer::kMaxBytes <=
+                kReductionChunk * kReductionChunk * kReductionChunk * kReductionChunk * kReductionChunk);
+  x = level(x);
+  Exprs dims = x.dims();
+  dims[axis] = one;
+  return choose(
+      eq(x.dim(axis), one), [&] { return reshape(x, dims); },
+      [&] { return reduce_chunks(fn, level(level(level(x))), axis, one); });
+}
+
+Expr swap_last_axes(Expr x) {
+  Window window = Window::whole(x);
+  std::swap(window.axes[x.rank() - 2], window.axes[x.rank() - 1]);
+  return view(x, window);
+}
+
+Expr batched_product(Expr a, Expr b) {
+  if (!is_floating(a.dtype())) {
+    return remove_axis(reduce(Fn::kAdd, insert_axis(a, 3) * insert_axis(b, 1), 1 << 2), 2);
+  }
+  return a.builder().pure({.op = Op::kProduct, .operands = {a.value(), b.value()}},
+                          {.dtype = a.dtype(), .dims = values_of(Exprs{a.dim(0), a.dim(1), b.dim(2)})});
+}
+
+}  // namespace
+
+Expr reduce(Fn fn, Expr x, uint64_t axes) {
+  Builder& builder = x.builder();
+  // Neighbouring axes are reduced as one, from the last group to the first.
+  for (int end = x.rank(); end > 0; --end) {
+    if ((axes >> (end - 1) & 1) == 0) continue;
+    int begin = end - 1;
+    while (begin > 0 && (axes >> (begin - 1) & 1) != 0) --begin;
+    Exprs kept = x.dims();
+    Exprs merged = kept;
+    merged[begin] = product(builder, std::span(kept).subspan(begin, end - begin));
+    merged.erase(merged.begin() + begin + 1, merged.begin() + end);
+    std::fill(kept.begin() + begin, kept.begin() + end, builder.index(1));
+    x = reshape(reduce_axis(fn, reshape(x, merged), begin), kept);
+    end = begin + 1;
+  }
+  return x;
+}
+
+Expr reduce_all(Fn fn, Expr x) { return reshape(reduce(fn, x, ~uint64_t{0}), {}); }
+
+Expr sum_to(Expr x, const Exprs& dims) {
+  const int extra = x.rank() - static_cast<int>(dims.size());
+  require(x.builder().truth(extra >= 0), "cannot sum shape {} to {}", {x.dims(), dims});
+  bool summed = extra > 0;
+  if (summed) {
+    const Exprs rest = x.dims();
+    x = reshape(reduce(Fn::kAdd, x, (uint64_t{1} << extra) - 1), Exprs(rest.begin() + extra, rest.end()));
+  }
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Expr stretched = ne(x.dim(axis), dims[axis]) & eq(dims[axis], 1);
+    const bool surely = dims[axis].known() == 1 && x.dim(axis).known() != 1;
+    summed |= surely;
+    x = choose(
+        surely ? x.builder().truth(true) : stretched, [&] { return reduce_axis(Fn::kAdd, x, axis); },
+        [&] { return x; });
+  }
+  // Summing a single element turns -0 into 0. Adding 0 does too, so it cannot show which was done.
+  return with_shape(summed ? x : x + 0, dims);
+}
+
+Expr matmul(Expr a, Expr b, bool transpose_a, bool transpose_b) {
+  Builder& builder = a.builder();
+  const Exprs a_dims = a.dims();
+  const Exprs b_dims = b.dims();
+  require(builder.truth(a.rank() >= 2 && b.rank() >= 2), "expected matrices, but got shapes {} and {}",
+          {a_dims, b_dims});
+  const Expr rows = a_dims[a.rank() - (transpose_a ? 1 : 2)];
+  const Expr depth = a_dims[a.rank() - (transpose_a ? 2 : 1)];
+  const Expr columns = b_dims[b.rank() - (transpose_b ? 2 : 1)];
+  const Expr b_depth = b_dims[b.rank() - (transpose_b ? 1 : 2)];
+  require(eq(depth, b_depth), "cannot multiply shapes {} and {}: the inner dimensions are {} and {}",
+          {a_dims, b_dims, depth, b_depth});
+
+  Exprs dims = broadcast_shapes({a_dims.begin(), a_dims.end() - 2}, {b_dims.begin(), b_dims.end() - 2});
+  const Expr batch = product(builder, dims);
+  const auto as_batch = [&](Expr x, bool transposed) {
+    const Expr height = x.dim(x.rank() - 2);
+    const Expr width = x.dim(x.rank() - 1);
+    Exprs full = dims;
+    full.insert(full.end(), {height, width});
+    x = x.rank() == 2 ? broadcast_unchecked(x, {batch, height, width})
+                      : reshape(broadcast_unchecked(x, full), {batch, height, width});
+    return transposed ? swap_last_axes(x) : x;
+  };
+  // One matrix on the right takes all the rows on the left at once.
+  const Expr result = b.rank() == 2 && !transpose_a
+                          ? batched_product(reshape(a, {builder.index(1), batch * rows, depth}),
+                                            insert_axis(transpose_b ? swap_last_axes(b) : b, 0))
+                          : batched_product(as_batch(a, transpose_a), as_batch(b, transpose_b));
+  dims.insert(dims.end(), {rows, columns});
+  return reshape(result, dims);
+}
+
+}  // namespace eddyflow::ir

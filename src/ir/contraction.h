@@ -1,0 +1,20 @@
+#pragma once
+
+// Reductions and matrix products. Their order of operations depends on the shapes alone, never on
+// whether the program knows those shapes in advance.
+
+#include "ir/builder.h"
+
+namespace eddyflow::ir {
+
+/// Reduces the axes whose bits are set. They stay, with size 1.
+Expr reduce(Fn fn, Expr x, uint64_t axes);
+/// Reduces every axis, to a scalar.
+Expr reduce_all(Fn fn, Expr x);
+/// Undoes a broadcast from `dims` by summing.
+Expr sum_to(Expr x, const Exprs& dims);
+
+/// Multiplies the last two axes, and broadcasts the others. Checks the shapes.
+Expr matmul(Expr a, Expr b, bool transpose_a = false, bool transpose_b = false);
+
+}  // namespace eddyflow::ir

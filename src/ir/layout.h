@@ -1,0 +1,63 @@
+#pragma once
+
+// Moving elements about: views, reshapes, updates and boxes. Unless a function says that it checks,
+// its caller has made sure that every index is in bounds.
+
+#include "ir/builder.h"
+
+namespace eddyflow::ir {
+
+/// A strided part of a tensor: where it starts, and which way each of its own axes leads.
+struct Window {
+  static constexpr int kNowhere = -1;
+  struct Axis {
+    Expr size;
+    /// The tensor's axis that this one moves along, or kNowhere if it repeats an element.
+    int source;
+    Expr step;
+  };
+  Exprs starts;
+  absl::InlinedVector<Axis, 4> axes;
+
+  /// All of `x`, to be narrowed or rearranged.
+  static Window whole(Expr x);
+  Window& narrow(int axis, Expr start, Expr size);
+  /// Fixes one index, and drops its axis.
+  Window& pick(int axis, Expr index);
+  Exprs dims() const;
+};
+
+Expr view(Expr x, const Window& window);
+/// `base`, with `x` written over the window.
+Expr update(Expr base, const Window& window, Expr x);
+Expr reshape(Expr x, const Exprs& dims);
+Expr empty(Builder& builder, DType dtype, const Exprs& dims);
+/// The elements of `x`, followed by room for more.
+Expr resize(Expr x, const Exprs& dims);
+/// The element at a row-major position, as a scalar.
+Expr element(Expr x, int64_t position);
+
+Expr transpose(Expr x, std::span<const int> permutation);
+Expr insert_axis(Expr x, int axis);
+Expr remove_axis(Expr x, int axis);
+/// Checks that the other dimensions agree.
+Expr concat(const Exprs& parts, int axis);
+/// A vector of int64 scalars, converted to `dtype` after a check that they fit.
+Expr size_vector(Builder& builder, const Exprs& sizes, DType dtype);
+/// The vector 0, 1, ..., count - 1.
+Expr iota(Expr count, DType dtype);
+
+/// Checks that the shapes broadcast, and returns the shape that they broadcast to.
+Exprs broadcast_shapes(const Exprs& a, const Exprs& b);
+Expr broadcast_unchecked(Expr x, const Exprs& dims);
+/// Checks that `x` broadcasts to `dims`.
+Expr broadcast(Expr x, const Exprs& dims);
+Expr zeros(Builder& builder, DType dtype, const Exprs& dims);
+/// Checks that `x` has the shape `dims`, and returns it under those very values.
+Expr with_shape(Expr x, const Exprs& dims);
+
+Expr box(Expr x);
+/// Checks at run time that the box holds a tensor of `type`.
+Expr unbox(Expr x, const Type& type);
+
+}  // namespace eddyflow::ir

@@ -1,0 +1,82 @@
+#include <absl/strings/str_join.h>
+
+#include "ir/program.h"
+
+namespace eddyflow::ir {
+namespace {
+
+std::string name(const Value* value) {
+  if (!value->is_constant()) return fmt::format("%{}", value->id);
+  if (!value->type.is_scalar()) return fmt::format("@{}", value->id);
+  return visit_dtype(value->type.dtype, [&]<class T>(T) { return fmt::format("{}", from_word<T>(value->word)); });
+}
+
+template <class Items, class Format>
+std::string list(const Items& items, Format format) {
+  return absl::StrJoin(items, ", ", [&](std::string* out, const auto& item) { *out += format(item); });
+}
+
+std::string declaration(const Value* value) {
+  const Type& type = value->type;
+  return fmt::format("{}: {}[{}]", name(value), name_of(type.dtype), type.boxed ? "*" : list(type.dims, name));
+}
+
+std::string describe(const Access& access) {
+  if (access.layout == Layout::kDense) return name(access.base);
+  return fmt::format("{}<{}; {}>", name(access.base), name(access.offset), list(access.strides, name));
+}
+
+std::string describe(const Kernel& kernel) {
+  if (kernel.terms.empty()) return list(kernel.loads, [](const Access& load) { return describe(load); });
+  const std::string terms = list(kernel.terms, [&](const Term& term) {
+    if (term.load != Term::kComputed) return describe(kernel.loads[term.load]);
+    const auto operands = std::span(term.operands).first(arity(term.fn.fn));
+    return fmt::format("{}({})", name_of(term.fn.fn), list(operands, [](int i) { return fmt::format("#{}", i); }));
+  });
+  const std::string reduction =
+      kernel.reduction ? fmt::format(" {} over axis {}", name_of(kernel.reduction->fn), kernel.reduction->axis) : "";
+  return fmt::format("[{}] {{{}}}{} into {}", list(kernel.dims, name), terms, reduction, describe(kernel.store));
+}
+
+std::string mnemonic(const Instr& instr) {
+  switch (instr.op) {
+    case Op::kMap: return std::string(name_of(instr.fn));
+    case Op::kView: return "view";
+    case Op::kReshape: return "reshape";
+    case Op::kEmpty: return "empty";
+    case Op::kResize: return "resize";
+    case Op::kUpdate: return "update";
+    case Op::kReduce: return fmt::format("reduce {} over axis {} ", name_of(instr.fn), instr.axis);
+    case Op::kProduct: return "product";
+    case Op::kKernel: return "kernel";
+    case Op::kCheck: return fmt::format("check \"{}\" ", instr.text);
+    case Op::kCall: return "call " + instr.text;
+    case Op::kIf: return "if";
+    case Op::kLoop: return fmt::format("loop {} = ", list(instr.params, declaration));
+  }
+  return "";
+}
+
+void print(const Region& region, int depth, std::string& out) {
+  const std::string indent(2 * static_cast<size_t>(depth), ' ');
+  for (const Instr* instr : region.instrs) {
+    out += indent;
+    if (!instr->results.empty()) out += list(instr->results, declaration) + " = ";
+    out += fmt::format("{}({}){}\n", mnemonic(*instr), list(instr->operands, name),
+                       instr->kernel ? " " + describe(*instr->kernel) : "");
+    for (const Region& inner : instr->regions) {
+      print(inner, depth + 1, out);
+      out += fmt::format("{} yield {}\n", indent, list(inner.yields, name));
+    }
+  }
+}
+
+}  // namespace
+
+std::string to_string(const Program& program) {
+  std::string out;
+  print(program.body, 0, out);
+  return out;
+}
+
+}  // namespace eddyflow::ir

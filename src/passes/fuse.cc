@@ -1,0 +1,185 @@
+#include <absl/container/flat_hash_map.h>
+
+#include <ranges>
+
+#include "passes/passes.h"
+
+namespace eddyflow::passes {
+namespace {
+
+using ir::Access;
+using ir::Instr;
+using ir::Layout;
+using ir::Op;
+using ir::Region;
+using ir::Value;
+
+bool is(const Value* value, Op op) { return value->def != nullptr && value->def->op == op && value->type.rank() > 0; }
+
+bool is_uniform(std::span<Value* const> strides) {
+  return std::ranges::all_of(strides, [](const Value* stride) { return stride->known() == 0; });
+}
+
+/// Whether a kernel does this instruction's work. Scalars need none.
+bool needs_kernel(const Instr& instr) {
+  if (instr.op == Op::kMap || instr.op == Op::kView) return instr.result()->type.rank() > 0;
+  return instr.op == Op::kReduce || instr.op == Op::kUpdate || instr.op == Op::kProduct;
+}
+
+class Fuser {
+ public:
+  explicit Fuser(ir::Program& program) : facts_(program.values.size()) {
+    survey(program.body);
+    group(program.body);
+    // Kernels are all built before any replaces its instruction, as they read each other's.
+    for_each_instr(program.body, [&](Instr& instr) {
+      if (needs_kernel(instr) && !facts(instr.result()).absorbed) instr.kernel = build(instr);
+    });
+    for_each_instr(program.body, [&](Instr& instr) {
+      if (!instr.kernel) return;
+      instr.operands.resize(instr.op == Op::kUpdate ? 1 : 0);
+      if (instr.op != Op::kProduct) instr.op = Op::kKernel;
+    });
+  }
+
+ private:
+  struct Facts {
+    const Region* region = nullptr;
+    /// Counts the writes to variables before the definition.
+    int epoch = 0;
+    /// May be changed in place, which a late read would turn into a copy.
+    bool overwritten = false;
+    /// Computed without strides, so under any shape of its size.
+    bool flat = true;
+    /// The result of the one kernel that reads it, unless `shared`.
+    Value* reader = nullptr;
+    bool shared = false;
+    bool absorbed = false;
+    int fused_maps = 1;
+  };
+
+  Facts& facts(const Value* value) { return facts_[value->id]; }
+
+  void survey(const Region& region) {
+    for (const Instr* instr : region.instrs) {
+      epoch_ += instr->effect == ir::Effect::kWrites ? 1 : 0;
+      for (const Region& inner : instr->regions) survey(inner);
+      for (const Value* result : instr->results) {
+        facts(result).region = &region;
+        facts(result).epoch = epoch_;
+      }
+      if (instr->op == Op::kUpdate || instr->op == Op::kResize) facts(instr->operands[0]).overwritten = true;
+      if (instr->op == Op::kView) {
+        facts(instr->result()).flat = is_uniform(std::span(instr->operands).subspan(2));
+      } else if (instr->op == Op::kMap) {
+        facts(instr->result()).flat =
+            std::ranges::all_of(instr->operands, [&](const Value* x) { return facts(x).flat; });
+      }
+    }
+  }
+
+  bool can_absorb(const Instr& instr) {
+    if (instr.op != Op::kMap && instr.op != Op::kReshape) return false;
+    const Facts& own = facts(instr.result());
+    if (own.shared || own.reader == nullptr || instr.result()->type.rank() == 0) return false;
+    const Facts& reader = facts(own.reader);
+    if (reader.region != own.region) return false;
+    if (instr.op == Op::kReshape) return is(instr.operands[0], Op::kMap) && facts(instr.operands[0]).flat;
+    return reader.fused_maps < ir::kMaxFusedMaps;
+  }
+
+  void group(const Region& region) {
+    for (const Value* value : region.yields) facts(value).shared = true;
+    for (const Instr* instr : region.instrs | std::views::reverse) {
+      for (const Region& inner : instr->regions) group(inner);
+      Value* root =
+          needs_kernel(*instr) && instr->op != Op::kView && instr->op != Op::kProduct ? instr->result() : nullptr;
+      if (can_absorb(*instr)) {
+        facts(instr->result()).absorbed = true;
+        root = facts(instr->result()).reader;
+        facts(root).fused_maps += instr->op == Op::kMap ? 1 : 0;
+      }
+      for (const Value* operand : instr->operands) {
+        Facts& used = facts(operand);
+        used.shared |= root == nullptr || (used.reader != nullptr && used.reader != root);
+        used.reader = root;
+      }
+      if (instr->op == Op::kUpdate) facts(instr->operands[0]).shared = true;
+    }
+  }
+
+  bool reads_in_place(const Instr& view, const Instr& root) {
+    const Facts& own = facts(view.result());
+    const Facts& reader = facts(root.result());
+    if (&view == &root) return true;
+    if (view.narrows)
+      return own.region == reader.region && own.epoch == reader.epoch && !facts(view.operands[0]).overwritten;
+    // A transpose made before a loop is better copied once than read across the grain each time.
+    const int64_t inner_stride = view.operands.back()->known().value_or(2);
+    return own.region == reader.region || inner_stride == 0 || inner_stride == 1;
+  }
+
+  static Access strided(Value* base, std::span<Value* const> offset_and_strides) {
+    const auto strides = offset_and_strides.subspan(1);
+    if (is_uniform(strides)) return {base, Layout::kUniform, offset_and_strides[0], {}};
+    return {base, Layout::kStrided, offset_and_strides[0], {strides.begin(), strides.end()}};
+  }
+
+  Access access(Value* value, const Instr& root) {
+    if (is(value, Op::kView) && reads_in_place(*value->def, root)) {
+      return strided(value->def->operands[0], std::span(value->def->operands).subspan(1));
+    }
+    return {.base = is(value, Op::kReshape) ? value->def->operands[0] : value};
+  }
+
+  int term(Value* value, const Instr& root, ir::Kernel& kernel) {
+    if (const auto found = terms_.find(value); found != terms_.end()) return found->second;
+    const bool inside = facts(value).absorbed || value->def == &root;
+    if (inside && is(value, Op::kReshape)) return term(value->def->operands[0], root, kernel);
+    ir::Term made;
+    if (inside && is(value, Op::kMap)) {
+      const ir::Values& operands = value->def->operands;
+      for (size_t i = 0; i < operands.size(); ++i) made.operands[i] = term(operands[i], root, kernel);
+      made.fn = {value->def->fn, operands.back()->type.dtype, value->type.dtype};
+    } else {
+      made.load = static_cast<int>(kernel.loads.size());
+      made.fn.result = value->type.dtype;
+      kernel.loads.push_back(access(value, root));
+    }
+    kernel.terms.push_back(made);
+    return terms_[value] = static_cast<int>(kernel.terms.size()) - 1;
+  }
+
+  std::unique_ptr<ir::Kernel> build(const Instr& root) {
+    auto kernel = std::make_unique<ir::Kernel>();
+    kernel->store.base = root.result();
+    if (root.op == Op::kProduct) {
+      kernel->dims = root.operands[0]->type.dims;
+      kernel->dims.push_back(root.operands[1]->type.dims[2]);
+      kernel->loads = {access(root.operands[0], root), access(root.operands[1], root)};
+      return kernel;
+    }
+    Value* computed = root.result();
+    if (root.op == Op::kReduce) {
+      computed = root.operands[0];
+      kernel->reduction = {root.fn, root.axis};
+    } else if (root.op == Op::kUpdate) {
+      computed = root.operands[1];
+      kernel->store = strided(root.result(), std::span(root.operands).subspan(2));
+    }
+    kernel->dims = computed->type.dims;
+    terms_.clear();
+    term(computed, root, *kernel);
+    return kernel;
+  }
+
+  std::vector<Facts> facts_;
+  absl::flat_hash_map<const Value*, int> terms_;
+  int epoch_ = 0;
+};
+
+}  // namespace
+
+void fuse(ir::Program& program) { const Fuser fuser(program); }
+
+}  // namespace eddyflow::passes

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "ir/program.h"
+
+namespace eddyflow::passes {
+
+/// Runs every pass, in order. The result holds only what the planner accepts.
+void optimize(ir::Program& program);
+
+/// Drops instructions, branch results and carried values that no effect depends on.
+void eliminate_dead_code(ir::Program& program);
+
+/// Turns every map, view, update and reduction of tensors into a kernel. A map whose uses all lie
+/// in one kernel is computed there, and a view becomes the addressing of whoever reads it.
+void fuse(ir::Program& program);
+
+}  // namespace eddyflow::passes

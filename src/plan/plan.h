@@ -1,0 +1,154 @@
+#pragma once
+
+// The plan: a program with a place for every value, and every allocation, move and release spelled
+// out. Both tiers execute it over the same frame of machine words, so a loop can change tier
+// between two iterations.
+
+#include <variant>
+
+#include "ir/program.h"
+
+namespace eddyflow::plan {
+
+/// The index of a word in the frame.
+using Slot = int32_t;
+using Slots = absl::InlinedVector<Slot, 4>;
+inline constexpr Slot kNoSlot = -1;
+
+/// Tensors of a fixed size up to this live in the frame itself, and in registers once compiled.
+inline constexpr int64_t kMaxInlineBytes = 256;
+
+struct Place {
+  enum class Kind : uint8_t {
+    kInline,  // the elements start at `slot`
+    kBuffer,  // `slot` holds a Buffer*, or null while the value is dead
+    kBox,     // `slot` holds an Object*, or null
+  };
+  Slot slot = kNoSlot;
+  Kind kind = Kind::kInline;
+  DType dtype = float32;
+  int16_t inline_bytes = 0;
+  Slots dims;
+
+  bool is_inline() const { return kind == Kind::kInline; }
+};
+
+using Access = ir::BasicAccess<Place, Slot>;
+
+struct Step;
+using Block = std::vector<Step>;
+
+struct Compute {
+  ScalarFunction function;
+  TypedFn fn;
+  Slot result;
+  std::array<Slot, 3> operands;
+};
+
+struct Load {
+  Place base;
+  Slot offset;
+  Slot result;
+};
+
+/// Gives `place` a buffer: that of `donor`, which is about to die, if nobody else holds it.
+struct Allocate {
+  Place place;
+  Slot donor = kNoSlot;
+};
+
+/// Makes a buffer safe to write and large enough, keeping as many elements as `kept_dims` span.
+struct Reserve {
+  Place place;
+  Slots kept_dims;
+};
+
+/// Gives a value a second place. With `last`, it leaves the first.
+struct Move {
+  Place from;
+  Place to;
+  bool last;
+};
+
+struct Release {
+  Slot slot;
+};
+
+struct Kernel {
+  Slots dims;
+  /// The loads, then the store.
+  std::vector<Access> accesses;
+  std::vector<ir::Term> terms;
+  std::optional<ir::Reduction> reduction;
+  /// For each term, the interpreter's scratch block. Terms that are never live together share one.
+  std::vector<int> scratch;
+  /// About how many simple operations one element costs.
+  int cost;
+};
+
+struct Product {
+  Slot batch, rows, depth, columns;
+  Access a, b;
+  Place out;
+};
+
+struct Check {
+  Slot condition;
+  Slots details;
+  ErrorCode code;
+  std::string message;
+};
+
+struct RuntimeCall {
+  struct Operand {
+    Place place;
+    bool last;
+  };
+  struct Result {
+    Place place;
+    /// One bit for each dimension that the call sets. It must match the others.
+    uint32_t fresh_dims;
+  };
+  Routine routine;
+  std::vector<Operand> operands;
+  std::vector<Result> results;
+};
+
+struct If {
+  Slot condition;
+  std::array<Block, 2> arms;
+};
+
+struct Loop {
+  /// Counts the plan's loops from 0.
+  int id;
+  Block test;
+  Slot condition;
+  Block body;
+  std::vector<Place> carried;
+};
+
+struct Step {
+  std::variant<Compute, Load, Allocate, Reserve, Move, Release, Kernel, Product, Check, RuntimeCall, If, Loop> action;
+  std::shared_ptr<const Site> site;
+};
+
+/// A frame starts with the constants, then the references that it owns, then the inline values.
+struct Plan {
+  Block body;
+  std::vector<Word> constants;
+  std::vector<Ref<Object>> constant_objects;
+  Slot references_end = 0;
+  Slot frame_size = 0;
+  int loops = 0;
+
+  bool is_constant(Slot slot) const { return slot < std::ssize(constants); }
+};
+
+/// Plans a program that has been through the passes.
+Plan make_plan(const ir::Program& program);
+
+/// The steps of a block, with those of its branches and loops.
+int64_t count_steps(const Block& block);
+
+}  // namespace eddyflow::plan

@@ -1,0 +1,275 @@
+// Each reference is owned by one block, which releases or hands it on at its last use. That is
+// what lets an update happen in place: by then, the count at run time is 1.
+
+#include <absl/container/flat_hash_map.h>
+
+#include "base/overloaded.h"
+#include "plan/frame_layout.h"
+
+namespace eddyflow::plan {
+namespace {
+
+using ir::Instr;
+using ir::Op;
+using ir::Value;
+using Owned = std::vector<const Value*>;
+
+bool is_reference(const Value* value) {
+  return !value->is_constant() && FrameLayout::kind_of(value->type) != Place::Kind::kInline;
+}
+
+/// Visits the uses of an instruction and of everything inside it.
+void for_each_deep_use(const Instr& instr, absl::FunctionRef<void(Value*)> visit) {
+  for_each_use(instr, visit);
+  for (const ir::Region& region : instr.regions) {
+    for (const Instr* inner : region.instrs) for_each_deep_use(*inner, visit);
+    for (Value* value : region.yields) visit(value);
+  }
+}
+
+int cost_of(Fn fn) {
+  if (fn == Fn::kPow || fn == Fn::kFloorMod || (fn >= Fn::kSin && fn <= Fn::kErf)) return 64;
+  return fn >= Fn::kExp && fn <= Fn::kTanh ? 8 : 1;
+}
+
+std::vector<int> assign_scratch(const std::vector<ir::Term>& terms) {
+  const auto operands_of = [](const ir::Term& term) {
+    return std::span(term.operands).first(term.load == ir::Term::kComputed ? arity(term.fn.fn) : 0);
+  };
+  std::vector<int> uses(terms.size());
+  for (const ir::Term& term : terms) {
+    for (const int operand : operands_of(term)) ++uses[operand];
+  }
+  std::vector<int> scratch;
+  std::vector<int> free;
+  int count = 0;
+  for (const ir::Term& term : terms) {
+    // A load keeps its own block, so that a repeated element is spread out only once.
+    if (term.load != ir::Term::kComputed || free.empty()) free.push_back(count++);
+    scratch.push_back(free.back());
+    free.pop_back();
+    for (const int operand : operands_of(term)) {
+      if (--uses[operand] == 0 && terms[operand].load == ir::Term::kComputed) free.push_back(scratch[operand]);
+    }
+  }
+  return scratch;
+}
+
+class BlockPlanner {
+ public:
+  BlockPlanner(const FrameLayout& layout, Plan& plan) : layout_(layout), plan_(plan) {}
+
+  /// Plans a region that starts out owning `owned`, and ends by moving its yields to `targets`.
+  Block plan(const ir::Region& region, const Owned& owned, const ir::Values& targets) && {
+    const int end = static_cast<int>(region.instrs.size());
+    absl::flat_hash_map<const Value*, int> last_use;
+    Owned all = owned;
+    for (const Value* value : owned) last_use[value] = -1;
+    const auto note = [&](const Value* value, int position) {
+      if (const auto found = last_use.find(value); found != last_use.end()) found->second = position;
+    };
+    for (int i = 0; i < end; ++i) {
+      for_each_deep_use(*region.instrs[i], [&](const Value* value) { note(value, i); });
+      for (const Value* result : region.instrs[i]->results) {
+        if (!is_reference(result)) continue;
+        last_use[result] = i;
+        all.push_back(result);
+      }
+    }
+    for (const Value* value : region.yields) note(value, end);
+    std::vector<Owned> deaths(end + 2);
+    for (const Value* value : all) deaths[last_use[value] + 1].push_back(value);
+
+    for (int i = -1; i <= end; ++i) {
+      dying_ = std::move(deaths[i + 1]);
+      if (i == end) {
+        hand_over(region.yields, targets);
+      } else if (i >= 0) {
+        site_ = region.instrs[i]->site;
+        instruction(*region.instrs[i]);
+      }
+      for (const Value* value : dying_) emit(Release{layout_.slot(value)});
+    }
+    return std::move(block_);
+  }
+
+ private:
+  template <class Action>
+  void emit(Action action) {
+    block_.push_back({std::move(action), site_});
+  }
+
+  Block plan_inner(const ir::Region& region, const Owned& owned, const ir::Values& targets) const {
+    return BlockPlanner(layout_, plan_).plan(region, owned, targets);
+  }
+
+  bool is_dying(const Value* value) const { return std::ranges::count(dying_, value) > 0; }
+
+  /// Whether `instr` is the last to use `value`, and uses it once.
+  bool is_final_use(const Value* value, const Instr& instr) const {
+    if (!is_dying(value)) return false;
+    int uses = 0;
+    for_each_deep_use(instr, [&](const Value* used) { uses += used == value ? 1 : 0; });
+    return uses == 1;
+  }
+
+  void move(const Value* from, Place to, bool last) {
+    emit(Move{layout_.place(from), std::move(to), last});
+    if (last) std::erase(dying_, from);
+  }
+
+  void hand_over(const ir::Values& yields, const ir::Values& targets) {
+    const auto send = [&](size_t i, Place to) {
+      const bool again = std::count(yields.begin() + static_cast<int>(i) + 1, yields.end(), yields[i]) > 0;
+      const bool stays = std::ranges::count(targets, yields[i]) > 0 && yields[yields[i]->index] == yields[i];
+      move(yields[i], std::move(to), is_dying(yields[i]) && !again && !stays);
+    };
+    // A parameter that goes to another's place waits in a spare one until all have been read.
+    const auto is_swap = [&](size_t i) {
+      return yields[i] != targets[i] && std::ranges::count(targets, yields[i]) > 0;
+    };
+    for (size_t i = 0; i < targets.size(); ++i) {
+      if (is_swap(i)) send(i, layout_.spare(targets[i]));
+    }
+    for (size_t i = 0; i < targets.size(); ++i) {
+      if (is_swap(i)) {
+        emit(Move{layout_.spare(targets[i]), layout_.place(targets[i]), true});
+      } else if (yields[i] == targets[i]) {
+        std::erase(dying_, yields[i]);
+      } else {
+        send(i, layout_.place(targets[i]));
+      }
+    }
+  }
+
+  Access access(const ir::Access& from) const {
+    return {layout_.place(from.base), from.layout,
+            from.layout == ir::Layout::kDense ? kNoSlot : layout_.slot(from.offset), layout_.slots(from.strides)};
+  }
+
+  void allocate(const Value* value, Slot donor = kNoSlot) {
+    if (FrameLayout::kind_of(value->type) == Place::Kind::kBuffer) emit(Allocate{layout_.place(value), donor});
+  }
+
+  /// Makes the result a writable version of the first operand.
+  void take_over(const Instr& instr) {
+    const Value* base = instr.operands[0];
+    const Place result = layout_.place(instr.result());
+    move(base, result, is_final_use(base, instr));
+    if (!result.is_inline()) emit(Reserve{result, layout_.slots(base->type.dims)});
+  }
+
+  Slot find_donor(const Instr& instr) const {
+    if (instr.kernel->reduction) return kNoSlot;
+    for (const ir::Access& load : instr.kernel->loads) {
+      if (load.layout == ir::Layout::kDense && load.base->type.dtype == instr.result()->type.dtype &&
+          is_final_use(load.base, instr)) {
+        return layout_.slot(load.base);
+      }
+    }
+    return kNoSlot;
+  }
+
+  void kernel(const Instr& instr) {
+    const ir::Kernel& from = *instr.kernel;
+    instr.operands.empty() ? allocate(instr.result(), find_donor(instr)) : take_over(instr);
+    Kernel made{layout_.slots(from.dims), {}, from.terms, from.reduction, assign_scratch(from.terms), 0};
+    for (const ir::Access& load : from.loads) made.accesses.push_back(access(load));
+    made.accesses.push_back(access(from.store));
+    for (const ir::Term& term : from.terms) made.cost += term.load == ir::Term::kComputed ? cost_of(term.fn.fn) : 1;
+    emit(std::move(made));
+  }
+
+  void call(const Instr& instr) {
+    RuntimeCall made{instr.routine, {}, {}};
+    for (const Value* operand : instr.operands)
+      made.operands.push_back({layout_.place(operand), is_final_use(operand, instr)});
+    for (const Value* result : instr.results) {
+      uint32_t fresh = 0;
+      for (int axis = 0; axis < result->type.rank(); ++axis)
+        fresh |= result->type.dims[axis]->def == &instr ? 1U << axis : 0;
+      made.results.push_back({layout_.place(result), fresh});
+    }
+    emit(std::move(made));
+  }
+
+  void branch(const Instr& instr) {
+    // What dies in the branch belongs to whichever arm runs. Unused results die after it.
+    Owned given = dying_;
+    std::erase_if(given, [&](const Value* value) { return value->def == &instr; });
+    std::erase_if(dying_, [&](const Value* value) { return value->def != &instr; });
+    emit(If{layout_.slot(instr.operands[0]),
+            {plan_inner(instr.regions[0], given, instr.results), plan_inner(instr.regions[1], given, instr.results)}});
+  }
+
+  void loop(const Instr& instr) {
+    Owned owned;
+    std::vector<Place> carried;
+    for (const Value* param : instr.params) {
+      const Value* initial = instr.operands[param->index];
+      move(initial, layout_.place(param), is_final_use(initial, instr));
+      carried.push_back(layout_.place(param));
+      if (is_reference(param)) owned.push_back(param);
+    }
+    emit(Loop{plan_.loops++, plan_inner(instr.regions[0], {}, {}), layout_.slot(instr.regions[0].yields[0]),
+              plan_inner(instr.regions[1], owned, instr.params), std::move(carried)});
+  }
+
+  void instruction(const Instr& instr) {
+    const Slots operands = layout_.slots(instr.operands);
+    switch (instr.op) {
+      case Op::kMap: {
+        const TypedFn fn{instr.fn, instr.operands.back()->type.dtype, instr.result()->type.dtype};
+        return emit(Compute{scalar_function(fn),
+                            fn,
+                            layout_.slot(instr.result()),
+                            {operands[0], operands[std::min<size_t>(1, operands.size() - 1)], operands.back()}});
+      }
+      case Op::kView: return emit(Load{layout_.place(instr.operands[0]), operands[1], layout_.slot(instr.result())});
+      case Op::kReshape: return move(instr.operands[0], layout_.place(instr.result()), is_dying(instr.operands[0]));
+      case Op::kEmpty: return allocate(instr.result());
+      case Op::kResize: return take_over(instr);
+      case Op::kKernel: return kernel(instr);
+      case Op::kProduct: {
+        const Slots dims = layout_.slots(instr.kernel->dims);
+        allocate(instr.result());
+        return emit(Product{dims[0], dims[1], dims[2], dims[3], access(instr.kernel->loads[0]),
+                            access(instr.kernel->loads[1]), layout_.place(instr.result())});
+      }
+      case Op::kCheck: return emit(Check{operands[0], {operands.begin() + 1, operands.end()}, instr.code, instr.text});
+      case Op::kCall: return call(instr);
+      case Op::kIf: return branch(instr);
+      case Op::kLoop: return loop(instr);
+      default: fail_internal("an instruction that fusion should have replaced");
+    }
+  }
+
+  const FrameLayout& layout_;
+  Plan& plan_;
+  Block block_;
+  Owned dying_;
+  std::shared_ptr<const Site> site_;
+};
+
+}  // namespace
+
+Plan make_plan(const ir::Program& program) {
+  Plan plan;
+  const FrameLayout layout(program, plan);
+  plan.body = BlockPlanner(layout, plan).plan(program.body, {}, {});
+  return plan;
+}
+
+int64_t count_steps(const Block& block) {
+  int64_t count = 0;
+  for (const Step& step : block) {
+    count += std::visit(
+        Overloaded{[](const If& branch) { return count_steps(branch.arms[0]) + count_steps(branch.arms[1]); },
+                   [](const Loop& loop) { return count_steps(loop.test) + count_steps(loop.body); },
+                   [](const auto& /*leaf*/) { return int64_t{1}; }},
+        step.action);
+  }
+  return count;
+}
+
+}  // namespace eddyflow::plan

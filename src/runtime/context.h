@@ -1,0 +1,48 @@
+#pragma once
+
+#include <chrono>
+
+#include "kernels/threads.h"
+#include "runtime/variable_state.h"
+
+namespace eddyflow {
+
+struct RunOptions {
+  /// At most this many threads compute; 0 leaves it to the settings.
+  int threads = 0;
+  /// Called every few milliseconds of a long run. It stops the run by throwing.
+  std::function<void()> interrupt;
+};
+
+using Arrays = absl::InlinedVector<Array, 3>;
+
+/// The state of one run of a program, in either tier.
+class Context {
+ public:
+  Context(Arrays inputs, const RunOptions& options)
+      : arguments(std::move(inputs)), options_(options), scope_(options.threads) {}
+
+  /// Counts simple operations, as a clock that costs nothing to read, and polls now and then.
+  void spend(int64_t operations) {
+    work_ += operations;
+    if (work_ >= next_poll_) poll();
+  }
+  int64_t work() const { return work_; }
+
+  Arrays arguments;
+  Arrays results;
+  /// Held from the read to the write of one update, and dropped if the run fails between them.
+  VariableState::Loan loan;
+
+ private:
+  static constexpr int64_t kWorkBetweenPolls = int64_t{1} << 20;
+  void poll();
+
+  const RunOptions& options_;
+  kernels::ComputeScope scope_;
+  int64_t work_ = 0;
+  int64_t next_poll_ = kWorkBetweenPolls;
+  std::chrono::steady_clock::time_point next_interrupt_;
+};
+
+}  // namespace eddyflow

@@ -1,0 +1,49 @@
+#include "runtime/variable_state.h"
+
+namespace eddyflow {
+
+Array VariableState::read() const {
+  const std::lock_guard lock(mutex_);
+  return value_;
+}
+
+void VariableState::write(Array value) {
+  const auto fits = [](int64_t wanted, int64_t got) { return wanted == kUnknown || wanted == got; };
+  if (shape_.has_rank() && !std::ranges::equal(shape_.dims(), value.dims(), fits)) {
+    fail(ErrorCode::kInvalidArgument, "variable '{}' has shape {}, and cannot take a value of shape {}", name_,
+         shape_.to_string(), value.shape().to_string());
+  }
+  const std::lock_guard lock(mutex_);
+  value_ = std::move(value);
+}
+
+void VariableState::fail_uninitialized() const {
+  fail(ErrorCode::kFailedPrecondition,
+       "Attempting to use uninitialized value {}. Run its initializer, or global_variables_initializer(), first.",
+       name_);
+}
+
+Array VariableState::Loan::begin(VariableState& variable) {
+  ensure(!lender_, "one variable is updated at a time");
+  std::unique_lock lock(variable.mutex_);
+  if (!variable.value_) variable.fail_uninitialized();
+  variable.value_.buffer().set_lent(true);
+  lender_ = Ref<VariableState>::share(&variable);
+  lock.release();
+  return variable.value_;
+}
+
+void VariableState::Loan::repay(Array value) {
+  lender_->value_.buffer().set_lent(false);
+  lender_->value_ = std::move(value);
+  end();
+}
+
+void VariableState::Loan::end() {
+  if (!lender_) return;
+  lender_->value_.buffer().set_lent(false);
+  lender_->mutex_.unlock();
+  lender_ = {};
+}
+
+}  // namespace eddyflow

@@ -1,0 +1,103 @@
+#include "tensor/buffer.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdlib>
+#include <cstring>
+#include <new>
+
+#include "base/error.h"
+
+namespace eddyflow {
+namespace {
+
+constexpr int64_t kSmallest = 256;
+constexpr int64_t kMaxPooledBytes = int64_t{256} << 20;
+
+// Four size classes to each doubling, so rounding up wastes at most a fifth.
+int64_t round_up(int64_t bytes) {
+  if (bytes <= kSmallest) return kSmallest;
+  const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes - 1)) / 4);
+  return (bytes + step - 1) & -step;
+}
+
+int size_class(int64_t capacity) {
+  const int top = static_cast<int>(std::bit_width(static_cast<uint64_t>(capacity))) - 1;
+  return 4 * top + static_cast<int>(capacity >> (top - 2) & 3);
+}
+
+}  // namespace
+
+// Trivially destructible, since buffers in static objects outlive the thread's destructors.
+struct BufferPool {
+  std::array<Buffer*, 192> free_lists;
+  int64_t bytes;
+  enum class State : uint8_t { kUnused, kOpen, kClosed } state;
+
+  Buffer* take(int64_t capacity) {
+    Buffer*& head = free_lists[size_class(capacity)];
+    if (head == nullptr) return nullptr;
+    bytes -= capacity;
+    return std::exchange(head, head->next_free_);
+  }
+
+  void give(Buffer* buffer) {
+    if (state == State::kUnused) open();
+    if (state == State::kClosed || buffer->capacity_ > kMaxPooledBytes) return std::free(buffer);
+    // A full pool holds sizes that are no longer asked for.
+    if (bytes + buffer->capacity_ > kMaxPooledBytes) drain();
+    buffer->next_free_ = std::exchange(free_lists[size_class(buffer->capacity_)], buffer);
+    bytes += buffer->capacity_;
+  }
+
+  void drain() {
+    for (Buffer*& head : free_lists) {
+      while (head != nullptr) std::free(std::exchange(head, head->next_free_));
+    }
+    bytes = 0;
+  }
+
+  void open() {
+    struct Closer {
+      BufferPool* pool;
+      ~Closer() {
+        pool->drain();
+        pool->state = State::kClosed;
+      }
+    };
+    thread_local const Closer closer{this};
+    state = State::kOpen;
+  }
+};
+
+namespace {
+thread_local constinit BufferPool pool{};
+}
+
+Ref<Buffer> Buffer::allocate(int64_t bytes) {
+  static_assert(sizeof(Buffer) <= kDataOffset);
+  void* memory = nullptr;
+  int64_t capacity = 0;
+  if (bytes >= 0 && bytes <= kMaxBytes) {
+    capacity = round_up(bytes);
+    memory = pool.take(capacity);
+    if (memory == nullptr) memory = std::aligned_alloc(kDataOffset, kDataOffset + capacity);
+  }
+  if (memory == nullptr) fail(ErrorCode::kResourceExhausted, "out of memory when allocating {} bytes", bytes);
+  return Ref<Buffer>::adopt(new (memory) Buffer(capacity));
+}
+
+void Buffer::destroy() { pool.give(this); }
+
+const void* Buffer::this_thread() { return &pool; }
+
+void reserve(Ref<Buffer>& buffer, int64_t kept, int64_t bytes) {
+  const bool exclusive = buffer && buffer->is_exclusive();
+  if (exclusive && bytes <= buffer->capacity()) return;
+  Ref<Buffer> larger = Buffer::allocate(exclusive ? std::max(bytes, 2 * buffer->capacity()) : bytes);
+  if (buffer) std::memcpy(larger->data(), buffer->data(), std::min(kept, bytes));
+  buffer = std::move(larger);
+}
+
+}  // namespace eddyflow
