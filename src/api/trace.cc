@@ -1,0 +1,142 @@
+// A tape sees an eager call as one op. Its gradient is a second function, which runs the first
+// again on snapshots of the variables and random streams, and so repeats no effect that anyone sees.
+
+#include "api/trace.h"
+
+#include "api/copy.h"
+#include "autodiff/tape.h"
+#include "ops/record.h"
+
+namespace eddyflow::api {
+namespace {
+
+Tensor snapshot_of(const Tensor& tensor) {
+  return tensor.dtype() == DType::kResource ? call_op("Snapshot", {tensor}) : tensor;
+}
+
+void call_gradient(autodiff::Backprop& b) {
+  std::vector<bool> wanted;
+  Tensors arguments;
+  for (int i = 0; i < b.input_count(); ++i) {
+    wanted.push_back(b.wants(i));
+    arguments.push_back(snapshot_of(b.input(i)));
+  }
+  for (int i = 0; i < std::ssize(b.node.outputs); ++i) {
+    wanted.push_back(b.has_upstream(i));
+    if (b.has_upstream(i)) arguments.push_back(b.upstream(i));
+  }
+  const auto& [trace, connected] = static_cast<Trace&>(*b.attr<Array>("f").storage()).backward(wanted);
+  const Tensors gradients = trace->call(arguments);
+  for (size_t i = 0; i < connected.size(); ++i) b.set(connected[i], gradients[i]);
+}
+
+const ops::Family kFamily([] {
+  ops::op("StatefulPartitionedCall").input_list("args", graph::Role::kAny).gradient(call_gradient);
+});
+
+}  // namespace
+
+Tensor placeholder_like(const Tensor& tensor, const Shape& shape) {
+  const graph::TensorState& state = *tensor.state();
+  graph::Attrs attrs{{"dtype", state.dtype}, {"shape", is_handle(state.dtype) ? state.element_shape : shape}};
+  if (is_handle(state.dtype)) attrs.add("element_dtype", state.element_dtype);
+  return call_op("Placeholder", {}, std::move(attrs));
+}
+
+Trace::Trace(const graph::Graph& graph, std::shared_ptr<void> owner, Tensors params, Tensors results)
+    : graph_(graph), owner_(std::move(owner)), params_(std::move(params)), results_(std::move(results)) {
+  absl::flat_hash_set<const graph::TensorState*> seen;
+  const auto consider = [&](const Tensor& tensor) {
+    const bool matters = tensor.dtype() == DType::kResource || autodiff::is_differentiable(*tensor.state());
+    if (tensor.is_eager() && matters && seen.insert(tensor.state()).second) captures_.push_back(tensor);
+  };
+  for (const graph::Node* node : graph.nodes()) {
+    std::ranges::for_each(node->inputs, consider);
+    for (const graph::Region* region : node->regions) std::ranges::for_each(region->results, consider);
+  }
+  std::ranges::for_each(results_, consider);
+}
+
+Runner& Trace::runner() {
+  const std::lock_guard lock(mutex_);
+  if (!runner_)
+    runner_.emplace(lower::Signature{&graph_, params_, results_, {}, /*all_effects=*/true},
+                    std::make_shared<Resources>());
+  return *runner_;
+}
+
+Tensors Trace::call(const Tensors& arguments) {
+  if (arguments.size() != params_.size())
+    fail(ErrorCode::kType, "expected {} arguments, but got {}", params_.size(), arguments.size());
+  if (graph::Graph* graph = graph::graph_for(arguments)) {
+    const Scoped current(graph::thread_graph(), graph);
+    const graph::NameScope scope(graph, "StatefulPartitionedCall");
+    Substitution inputs;
+    // A ref variable's value is taken at the call.
+    for (size_t i = 0; i < params_.size(); ++i)
+      inputs[params_[i].state()] = arguments[i].state()->ref == nullptr ? arguments[i] : identity(arguments[i]);
+    return copy_function(graph_, std::move(inputs), results_, Printing::kKept);
+  }
+
+  static const graph::OpDef& op = graph::find_op("StatefulPartitionedCall");
+  const bool uses_watched_arguments = autodiff::Tape::notice(op, arguments);
+  const bool recorded = autodiff::Tape::notice(op, captures_) || uses_watched_arguments;
+  Tensors inputs;
+  if (recorded) {
+    std::ranges::transform(arguments, std::back_inserter(inputs), snapshot_of);
+    std::ranges::transform(captures_, std::back_inserter(inputs), snapshot_of);
+  }
+  Arrays values;
+  for (const Tensor& argument : arguments) values.push_back(value_of(argument));
+  Tensors outputs;
+  for (Array& result : runner().run(std::move(values))) {
+    const DType element_dtype = results_[outputs.size()].state()->element_dtype;
+    outputs.emplace_back(graph::eager_tensor(std::move(result))).state()->element_dtype = element_dtype;
+  }
+  if (recorded)
+    autodiff::Tape::record(op, std::move(inputs), {{"f", Array(DType::kVariant, {}, Ref<Object>::share(this))}},
+                           outputs);
+  return outputs;
+}
+
+const Trace::Backward& Trace::backward(const std::vector<bool>& wanted) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = backward_.find(wanted); found != backward_.end()) return found->second;
+  const auto graph = std::make_shared<graph::Graph>(/*is_function=*/true);
+  const Scoped current(graph::thread_graph(), graph.get());
+
+  Tensors originals = params_;
+  originals.insert(originals.end(), captures_.begin(), captures_.end());
+  Tensors params;
+  Substitution inputs;
+  for (const Tensor& original : originals)
+    inputs[original.state()] = params.emplace_back(placeholder_like(original, original.shape()));
+  const Tensors results = copy_function(graph_, std::move(inputs), results_, Printing::kDropped);
+  Tensors targets;
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (wanted[originals.size() + i])
+      params.push_back(placeholder_like(targets.emplace_back(results[i]), results[i].shape()));
+  }
+
+  Tensors sources;
+  std::vector<int> positions;
+  for (int i = 0; i < std::ssize(originals); ++i) {
+    if (!wanted[i]) continue;
+    sources.push_back(params[i]);
+    positions.push_back(i);
+  }
+  const Tensors gradients =
+      autodiff::backpropagate(targets, {params.begin() + std::ssize(originals), params.end()}, sources,
+                              [](const graph::TensorState& tensor) { return tensor.node; });
+  Backward made;
+  Tensors defined;
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    if (!gradients[i].defined()) continue;
+    defined.push_back(gradients[i]);
+    made.connected.push_back(positions[i]);
+  }
+  made.trace = make<Trace>(*graph, graph, std::move(params), std::move(defined));
+  return backward_[wanted] = std::move(made);
+}
+
+}  // namespace eddyflow::api

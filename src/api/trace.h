@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+
+#include "api/runner.h"
+
+namespace eddyflow::api {
+
+/// One traced graph of a function.
+class Trace final : public Object {
+ public:
+  /// The graph must outlive the trace; `owner` may see to that.
+  Trace(const graph::Graph& graph, std::shared_ptr<void> owner, Tensors params, Tensors results);
+
+  /// In eager mode this runs the function, and in a graph it builds the function's ops there.
+  Tensors call(const Tensors& arguments);
+
+  struct Backward {
+    /// Takes the inputs of a recorded call, and then the gradients of its results.
+    Ref<Trace> trace;
+    /// The inputs whose gradients it returns.
+    std::vector<int> connected;
+  };
+  /// `wanted` says which inputs need a gradient, and then which results have one.
+  const Backward& backward(const std::vector<bool>& wanted);
+
+ private:
+  Runner& runner();
+
+  const graph::Graph& graph_;
+  std::shared_ptr<void> owner_;
+  Tensors params_;
+  Tensors results_;
+  /// The eager tensors that it uses and that a gradient may reach, and its random streams.
+  Tensors captures_;
+  std::mutex mutex_;
+  std::optional<Runner> runner_;
+  std::map<std::vector<bool>, Backward> backward_;
+};
+
+/// A placeholder in the current graph for a tensor like this one, of this shape.
+Tensor placeholder_like(const Tensor& tensor, const Shape& shape);
+
+}  // namespace eddyflow::api

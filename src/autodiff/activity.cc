@@ -1,0 +1,98 @@
+#include "autodiff/activity.h"
+
+#include "graph/control.h"
+
+namespace eddyflow::autodiff {
+namespace {
+
+using graph::Node;
+using graph::Region;
+using graph::TensorState;
+
+bool is_finished(const Region* region) {
+  return region != nullptr && region->owner != nullptr && region->owner->id != 0;
+}
+
+/// The tensors that a gradient passes on to from `tensor`, an output of `node`.
+Tensors predecessors(const TensorState& tensor, const Node& node) {
+  if (const auto index = graph::param_index(tensor)) {
+    if (!is_finished(node.region)) return {};
+    return {node.region->owner->inputs[*index], node.region->results[*index]};
+  }
+  if (is_loop(node)) return {node.regions[1]->params[tensor.index]};
+  if (is_branch(node)) return {node.regions[0]->results[tensor.index], node.regions[1]->results[tensor.index]};
+  return node.op->gradient ? node.inputs : Tensors();
+}
+
+}  // namespace
+
+Activity::Activity(const Tensors& targets, const Tensors& sources, Producer producer) {
+  absl::flat_hash_map<const TensorState*, absl::InlinedVector<const TensorState*, 2>> users;
+  std::vector<const TensorState*> pending;
+  for (const Tensor& target : targets) {
+    if (is_differentiable(*target.state()) && users.try_emplace(target.state()).second)
+      pending.push_back(target.state());
+  }
+  while (!pending.empty()) {
+    const TensorState* tensor = pending.back();
+    pending.pop_back();
+    const Node* node = producer(*tensor);
+    for (const Tensor& input : node == nullptr ? Tensors() : predecessors(*tensor, *node)) {
+      if (!is_differentiable(*input.state())) continue;
+      const auto [entry, is_new] = users.try_emplace(input.state());
+      entry->second.push_back(tensor);
+      if (is_new) pending.push_back(input.state());
+    }
+  }
+
+  for (const Tensor& source : sources) {
+    if (users.contains(source.state()) && tensors_.insert(source.state()).second) pending.push_back(source.state());
+  }
+  while (!pending.empty()) {
+    const TensorState* tensor = pending.back();
+    pending.pop_back();
+    for (const TensorState* user : users[tensor]) {
+      add_node(producer(*user));
+      if (tensors_.insert(user).second) pending.push_back(user);
+    }
+  }
+  for (auto& [region, nodes] : nodes_) std::ranges::sort(nodes, std::greater(), &Node::id);
+}
+
+void Activity::add_node(const Node* node) {
+  if (!added_.insert(node).second) return;
+  const bool nested = is_finished(node->region);
+  nodes_[nested ? node->region : nullptr].push_back(node);
+  if (nested) add_node(node->region->owner);
+}
+
+std::span<const Node* const> Activity::nodes(const Region* region) const {
+  const auto found = nodes_.find(region);
+  return found == nodes_.end() ? std::span<const Node* const>() : found->second;
+}
+
+Tensors Activity::captures(const Node& node) const {
+  Tensors found;
+  absl::flat_hash_set<const TensorState*> seen;
+  for (const Region* region : node.regions) collect_captures(node, *region, found, seen);
+  return found;
+}
+
+void Activity::collect_captures(const Node& owner, const Region& region, Tensors& found,
+                                absl::flat_hash_set<const TensorState*>& seen) const {
+  const auto consider = [&](const Tensor& tensor) {
+    const Node* home = tensor.state()->node;
+    const bool inside = home != nullptr && std::ranges::any_of(owner.regions, [&](const Region* own) {
+                          return own->encloses(*home->region);
+                        });
+    if (is_active(tensor) && !inside && seen.insert(tensor.state()).second) found.push_back(tensor);
+  };
+  std::ranges::for_each(region.results, consider);
+  for (const Node* node : nodes(&region)) {
+    // The gradient of a saved tensor goes back one iteration at a time, and not as a sum.
+    if (!is_saved(*node)) std::ranges::for_each(node->inputs, consider);
+    for (const Region* inner : node->regions) collect_captures(owner, *inner, found, seen);
+  }
+}
+
+}  // namespace eddyflow::autodiff

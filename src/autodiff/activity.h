@@ -1,0 +1,30 @@
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+
+#include "autodiff/backprop.h"
+
+namespace eddyflow::autodiff {
+
+/// Finds the tensors that lie on a path from a source to a target, and the ops that make them.
+class Activity {
+ public:
+  Activity(const Tensors& targets, const Tensors& sources, Producer producer);
+
+  bool is_active(const Tensor& tensor) const { return tensors_.contains(tensor.state()); }
+  /// The active ops of a finished region, latest first. Null stands for all the regions still open.
+  std::span<const graph::Node* const> nodes(const graph::Region* region) const;
+  /// The active tensors from outside a loop or branch that its regions use.
+  Tensors captures(const graph::Node& node) const;
+
+ private:
+  void add_node(const graph::Node* node);
+  void collect_captures(const graph::Node& owner, const graph::Region& region, Tensors& found,
+                        absl::flat_hash_set<const graph::TensorState*>& seen) const;
+
+  absl::flat_hash_set<const graph::TensorState*> tensors_;
+  absl::flat_hash_set<const graph::Node*> added_;
+  absl::flat_hash_map<const graph::Region*, std::vector<const graph::Node*>> nodes_;
+};
+
+}  // namespace eddyflow::autodiff

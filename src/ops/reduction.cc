@@ -1,0 +1,159 @@
+#include "ops/record.h"
+
+namespace eddyflow {
+namespace ops {
+namespace {
+
+/// One bit for each axis that input `index` names. Without that input, every axis.
+uint64_t axes_of(const Lowering& l, int index, int rank) {
+  if (index == l.input_count()) return (uint64_t{1} << rank) - 1;
+  uint64_t axes = 0;
+  for (const int64_t axis : l.constants(index)) axes |= uint64_t{1} << lower::normalize_axis(axis, rank);
+  return axes;
+}
+
+Exprs dims_where(Expr x, uint64_t axes) {
+  Exprs dims;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if ((axes >> axis & 1) != 0) dims.push_back(x.dim(axis));
+  }
+  return dims;
+}
+
+/// The same kind of op as the reduction being differentiated, over the same axes.
+Tensor over_axes(const Backprop& b, const char* name, std::vector<Operand> operands) {
+  if (b.input_count() > (b.node.op->name == "Unreduce" ? 2 : 1)) operands.emplace_back(b.node.inputs.back());
+  return call_op(name, operands, {{"keep_dims", b.attr<bool>("keep_dims")}});
+}
+
+/// Repeats `reduced` along the reduced axes, back to the input's shape.
+Tensor spread(const Backprop& b, const Tensor& reduced) { return over_axes(b, "Unreduce", {reduced, b.input(0)}); }
+
+Tensor spread_sum(const Backprop& b, const Tensor& x) { return spread(b, over_axes(b, "Sum", {x})); }
+
+Record reduction(const char* name, graph::DTypeSet types, Fn fn, bool averages = false) {
+  return op(name)
+      .input("input")
+      .optional_input("reduction_indices", Role::kIndex)
+      .attr("keep_dims", false)
+      .types(types)
+      .lower([fn, averages](Lowering& l) {
+        const bool keep_dims = l.attr<bool>("keep_dims");
+        const Expr x = l.input_count() == 1 && !keep_dims ? l.flat(0) : l.in(0);
+        const uint64_t axes = axes_of(l, 1, x.rank());
+        // The sum of small integers would wrap before it was divided.
+        const DType wide = averages && is_integer(x.dtype()) ? int64 : x.dtype();
+        Expr result = reduce(fn, cast(x, wide), axes);
+        if (averages) result = cast(result / cast(product(l.builder, dims_where(x, axes)), wide), x.dtype());
+        l.out(keep_dims ? result : reshape(result, dims_where(x, ~axes)));
+      });
+}
+
+/// Ties share the gradient equally.
+void extremum_gradient(Backprop& b) {
+  const Tensor chosen = cast(b.input(0) == spread(b, b.output()), b.input(0).dtype());
+  b.set(0, multiply_no_nan(chosen / spread_sum(b, chosen), spread(b, b.upstream())));
+}
+
+/// The product of the other elements, without dividing by zero, and still a function of the zeros.
+void product_gradient(Backprop& b) {
+  const Tensor x = b.input(0);
+  const Tensor is_zero = cast(x == 0, x.dtype());
+  const Tensor nonzero = where(x == 0, 1, x);
+  const Tensor zero = where(x == 0, x, 0);
+  const Tensor other_zeros = spread_sum(b, is_zero) - is_zero;
+  const Tensor of_zeros = where(other_zeros == 0, 1, where(other_zeros == 1, spread_sum(b, zero) - zero, 0));
+  b.set(0, multiply_no_nan(spread(b, over_axes(b, "Prod", {nonzero})) / nonzero * of_zeros, spread(b, b.upstream())));
+}
+
+void add_arg_reduction(const char* name, Fn fn) {
+  op(name)
+      .input("input")
+      .input("dimension", Role::kIndex)
+      .attr("output_type", int64)
+      .output_from("output_type")
+      .lower([fn](Lowering& l) {
+        Expr x = l.in(0);
+        const int axis = l.axis(1, x.rank());
+        const DType dtype = l.attr<DType>("output_type");
+        if (dtype != int32 && dtype != int64) fail(ErrorCode::kType, "output_type must be int32 or int64");
+        require_at_run_time(x.dim(axis) > 0, "axis {} of shape {} is empty", {axis, x.dims()});
+        if (x.dtype() == boolean) x = cast(x, uint8);
+        // A NaN never wins, and the first of equals does.
+        if (is_floating(x.dtype())) x = select(eq(x, x), x, l.builder.scalar(x.dtype(), identity_of(fn, x.dtype())));
+        Exprs along(x.rank(), l.builder.index(1));
+        along[axis] = x.dim(axis);
+        const Expr none = narrow_size(x.dim(axis), dtype);
+        const Expr positions = select(eq(x, reduce(fn, x, 1U << axis)), reshape(iota(x.dim(axis), dtype), along), none);
+        l.out(remove_axis(reduce(Fn::kMin, positions, 1U << axis), axis));
+      });
+}
+
+const Family kFamily([] {
+  reduction("Sum", kNumeric, Fn::kAdd).gradient([](Backprop& b) { b.set(0, spread(b, b.upstream())); });
+  reduction("Mean", kNumeric, Fn::kAdd, /*averages=*/true).gradient([](Backprop& b) {
+    const Tensor count = floordiv(size(b.input(0), int64), maximum(size(b.output(), int64), 1));
+    b.set(0, spread(b, b.upstream() / cast(count, b.input(0).dtype())));
+  });
+  reduction("Prod", kNumeric, Fn::kMul).gradient(product_gradient);
+  reduction("Max", kNumeric, Fn::kMax).gradient(extremum_gradient);
+  reduction("Min", kNumeric, Fn::kMin).gradient(extremum_gradient);
+  reduction("All", graph::bit(boolean), Fn::kAnd);
+  reduction("Any", graph::bit(boolean), Fn::kOr);
+  add_arg_reduction("ArgMax", Fn::kMax);
+  add_arg_reduction("ArgMin", Fn::kMin);
+
+  op("Unreduce")
+      .input("reduced")
+      .input("like")
+      .optional_input("reduction_indices", Role::kIndex)
+      .lower([](Lowering& l) {
+        const Expr like = l.in(1);
+        const uint64_t axes = axes_of(l, 2, like.rank());
+        Exprs kept = like.dims();
+        for (int axis = 0; axis < like.rank(); ++axis) {
+          if ((axes >> axis & 1) != 0) kept[axis] = l.builder.index(1);
+        }
+        const Expr reduced = with_shape(l.in(0), l.attr<bool>("keep_dims") ? kept : dims_where(like, ~axes));
+        l.out(broadcast_unchecked(reshape(reduced, kept), like.dims()));
+      })
+      .gradient([](Backprop& b) { b.give(0, [&] { return over_axes(b, "Sum", {b.upstream()}); }); });
+
+  op("SumTo")
+      .input("x")
+      .input("like", Role::kAny)
+      .lower([](Lowering& l) { l.out(sum_to(l.in(0), l.in(1).dims())); })
+      .gradient([](Backprop& b) {
+        b.give(0, [&] { return call_op("BroadcastTo", {b.upstream(), shape(b.input(0), int64)}); });
+      });
+});
+
+Tensor reduce(const char* name, const Operand& x, const std::optional<Axes>& axes, bool keepdims) {
+  std::vector operands{x};
+  if (axes) operands.emplace_back(integers(*axes));
+  return call_op(name, operands, {{"keep_dims", keepdims}});
+}
+
+}  // namespace
+}  // namespace ops
+
+Tensor reduce_sum(const Operand& x, const std::optional<Axes>& axes, bool keepdims) {
+  return ops::reduce("Sum", x, axes, keepdims);
+}
+Tensor reduce_mean(const Operand& x, const std::optional<Axes>& axes, bool keepdims) {
+  return ops::reduce("Mean", x, axes, keepdims);
+}
+Tensor reduce_max(const Operand& x, const std::optional<Axes>& axes, bool keepdims) {
+  return ops::reduce("Max", x, axes, keepdims);
+}
+Tensor reduce_min(const Operand& x, const std::optional<Axes>& axes, bool keepdims) {
+  return ops::reduce("Min", x, axes, keepdims);
+}
+Tensor argmax(const Operand& x, int axis, DType output_type) {
+  return call_op("ArgMax", {x, axis}, {{"output_type", output_type}});
+}
+Tensor argmin(const Operand& x, int axis, DType output_type) {
+  return call_op("ArgMin", {x, axis}, {{"output_type", output_type}});
+}
+
+}  // namespace eddyflow

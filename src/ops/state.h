@@ -1,0 +1,21 @@
+#pragma once
+
+#include "ops/record.h"
+
+namespace eddyflow::ops {
+
+/// The value of a variable. With `early`, null if the read could fail, and so must stay in place.
+Expr read_variable(lower::Environment& environment, Expr handle, bool early = false);
+/// The value of the variable that is input `index`, for a rule that needs its rank.
+Expr read_ranked_variable(const Lowering& lowering, int index);
+
+/// Adds an atomic update of a variable, for ref variables and for resource variables. `declare`
+/// adds the inputs that follow the variable, and `rule` gives the new value from the old.
+void add_variable_updates(const std::string& ref_name, const std::string& resource_name,
+                          const std::function<Record(Record)>& declare,
+                          const std::function<Expr(const Lowering&, Expr old)>& rule);
+
+/// The eager handle of a new variable.
+Tensor make_variable(const std::string& name, const Tensor& initial_value, const Shape& shape, bool trainable);
+
+}  // namespace eddyflow::ops
