@@ -1,0 +1,94 @@
+#include <absl/container/flat_hash_map.h>
+
+#include "bindings/bindings.h"
+#include "codecs/records.h"
+#include "codecs/schemas.h"
+#include "engine/executable.h"
+#include "graph/building.h"
+
+namespace eddyflow::python {
+namespace {
+
+/// The interned path of a code object's file, or null if it is one of the package's.
+const char* user_file(nb::handle filename) {
+  static auto& known = *new absl::flat_hash_map<PyObject*, const char*>;
+  const auto [entry, is_new] = known.try_emplace(filename.ptr());
+  if (is_new) {
+    filename.inc_ref();
+    const auto path = nb::steal<nb::bytes>(PyUnicode_EncodeFSDefault(filename.ptr()));
+    const std::string_view text(path.c_str(), path.size());
+    entry->second = text.starts_with(package().folder) ? nullptr : intern_path(text);
+  }
+  return entry->second;
+}
+
+SourceLocation locate_user() {
+  for (nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame())); frame.is_valid();) {
+    auto* raw = reinterpret_cast<PyFrameObject*>(frame.ptr());
+    const nb::object code = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(raw)));
+    if (const char* file = user_file(reinterpret_cast<PyCodeObject*>(code.ptr())->co_filename))
+      return {file, PyFrame_GetLineNumber(raw)};
+    frame = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(raw)));
+  }
+  return {};
+}
+
+nb::object decode(const char* text) { return nb::steal(PyUnicode_DecodeFSDefault(text)); }
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (Error& error) {
+    error.at("", graph::current_location());
+    const SourceLocation where = error.location();
+    const nb::object exception =
+        package().make_error(static_cast<int>(error.code()), decode(error.what()),
+                             where.file == nullptr ? nb::none() : decode(where.file), where.line);
+    PyErr_SetObject(exception.type().ptr(), exception.ptr());
+  }
+}
+
+void bind_files(nb::module_& module) {
+  module.def("schemas", [] {
+    nb::list files;
+    for (const std::string& file : codecs::schemas()) files.append(nb::bytes(file.data(), file.size()));
+    return files;
+  });
+  nb::class_<codecs::RecordWriter>(module, "RecordWriter")
+      .def(nb::init<std::string>())
+      .def("write",
+           [](codecs::RecordWriter& self, const nb::bytes& record) { self.write({record.c_str(), record.size()}); });
+  nb::class_<codecs::RecordReader>(module, "RecordReader")
+      .def(nb::init<std::string>())
+      .def("next", [](codecs::RecordReader& self) -> nb::object {
+        const auto record = self.next();
+        if (!record) return nb::none();
+        return nb::bytes(record->data(), record->size());
+      });
+}
+
+}  // namespace
+
+Package& package() {
+  static Package instance;
+  return instance;
+}
+
+NB_MODULE(_core, module) {
+  // Graphs and tensors in module globals outlive the extension's own teardown.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate);
+  graph::locate_user = locate_user;
+  module.def("set_errors", [](nb::object make_error, std::string folder) {
+    package().make_error = make_error.release();
+    package().folder = std::move(folder);
+  });
+  module.def("compiled_units", engine::compiled_units);
+  bind_tensor(module);
+  bind_graph(module);
+  bind_ops(module);
+  bind_execution(module);
+  bind_files(module);
+}
+
+}  // namespace eddyflow::python

@@ -1,0 +1,3 @@
+from eddyflow._cli.main import main
+
+main()

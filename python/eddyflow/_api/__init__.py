@@ -1,0 +1,1 @@
+"""The public namespaces: which names each API has, and how `import tensorflow` comes to mean them."""

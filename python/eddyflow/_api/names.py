@@ -1,0 +1,162 @@
+"""The alias table. A public name is implemented once, in `eddyflow._src`, and listed here wherever it appears."""
+
+import functools
+from typing import NamedTuple
+
+V1, V2, BOTH = (1,), (2,), (1, 2)
+
+#: The TensorFlow version that each API follows.
+VERSIONS = {1: "1.15.5", 2: "2.22.1"}
+
+_TOP = ""
+_DTYPES = """DType as_dtype bool complex64 complex128 double=float64 float16 float32 float64 half=float16 int8 int16
+    int32 int64 resource string uint8 uint16 uint32 uint64 variant"""
+_REDUCTIONS = (
+    "argmax argmin reduce_all reduce_any reduce_logsumexp reduce_max reduce_mean reduce_min reduce_prod reduce_sum"
+)
+
+
+def _v1(names: str) -> str:
+    return " ".join(f"{name}={name}_v1" for name in names.split())
+
+
+# Each row: the APIs, the namespaces, the module of `eddyflow._src`, and its names. `a=b` shows `b` as `a`.
+_ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
+    (BOTH, (_TOP, "dtypes", "python.framework.dtypes"), "dtypes", _DTYPES),
+    (BOTH, (_TOP, "python.framework.tensor_shape"), "shapes", "TensorShape"),
+    (V1, (_TOP,), "shapes", "Dimension dimension_value"),
+    (BOTH, ("compat", "python.framework.tensor_shape"), "shapes", "dimension_value"),
+    (BOTH, ("errors", "python.framework.errors"), "errors", """CancelledError DataLossError DeadlineExceededError
+        FailedPreconditionError InternalError InvalidArgumentError NotFoundError OpError OperatorNotAllowedInGraphError
+        OutOfRangeError ResourceExhaustedError UnimplementedError UnknownError"""),
+    (V1, (_TOP,), "errors", "OpError"),
+    (BOTH, ("nest", "python.util.nest"), "nest", "assert_same_structure flatten is_nested map_structure pack_sequence_as"),
+    # Graphs and tensors
+    (BOTH, (_TOP, "python.framework.ops"), "graph", "Graph Operation executing_eagerly"),
+    (V1, (_TOP, "python.framework.ops"), "graph", """GraphKeys add_to_collection add_to_collections get_collection
+        get_collection_ref get_default_graph get_default_session reset_default_graph"""),
+    (BOTH, (_TOP, "python.framework.ops"), "scopes", "control_dependencies device init_scope name_scope"),
+    (V1, (_TOP,), "switches", """disable_eager_execution disable_resource_variables disable_v2_behavior
+        enable_eager_execution enable_resource_variables enable_v2_behavior"""),
+    (BOTH, (_TOP,), "tensor", "Tensor TensorSpec get_static_value is_tensor"),
+    (V2, (_TOP,), "tensor", "constant=constant_v2 convert_to_tensor"),
+    (V1, (_TOP,), "tensor", "constant convert_to_tensor=convert_to_tensor_v1"),
+    (BOTH, ("python.framework.ops",), "tensor", "Tensor convert_to_tensor=convert_to_tensor_v1"),
+    (BOTH, ("python.framework.constant_op",), "tensor", "constant=constant_v2"),
+    (V1, (_TOP,), "session", "InteractiveSession Session"),
+    (V1, (_TOP,), "protos", "AttrValue ConfigProto Event GPUOptions GraphDef GraphOptions NodeDef OptimizerOptions Summary"),
+    (V1, ("summary",), "summary", "FileWriter"),
+    (V1, ("train",), "summary", "summary_iterator"),
+    (BOTH, ("config", "config.experimental"), "devices", "list_physical_devices"),
+    (BOTH, ("test",), "devices", "is_gpu_available"),
+    # Arithmetic
+    (BOTH, (_TOP, "math", "python.ops.math_ops"), "raw", """abs add cos equal exp floor greater greater_equal less
+        less_equal logical_and logical_not logical_or maximum minimum multiply negative not_equal pow round sigmoid sign
+        sin sqrt square subtract tanh"""),
+    (BOTH, ("math", "python.ops.math_ops"), "raw", """ceil divide_no_nan erf expm1 floordiv floormod is_finite is_inf
+        is_nan log log1p mod=floormod multiply_no_nan reciprocal rsqrt softplus squared_difference"""),
+    (V1, (_TOP,), "raw", """ceil div_no_nan=divide_no_nan erf expm1 floordiv floor_div=floordiv floormod is_finite is_inf
+        is_nan log log1p mod=floormod reciprocal rsqrt squared_difference"""),
+    (BOTH, (_TOP,), "raw", "realdiv truncatediv"),
+    (BOTH, (_TOP, "math", "python.ops.math_ops"), "operators", "divide=true_divide truediv=true_divide"),
+    (BOTH, (_TOP, "math", "python.ops.math_ops"), "math_ops", "add_n"),
+    (V2, (_TOP, "math", "python.ops.math_ops"), "math_ops", _REDUCTIONS),
+    (V1, (_TOP, "math", "python.ops.math_ops"), "math_ops", _v1(_REDUCTIONS)),
+    (BOTH, (_TOP, "dtypes", "python.ops.math_ops"), "math_ops", "cast"),
+    (BOTH, (_TOP,), "math_ops", "clip_by_value"),
+    (V1, (_TOP,), "math_ops", "div to_double to_float to_int32 to_int64"),
+    (BOTH, (_TOP, "linalg", "python.ops.math_ops"), "math_ops", "matmul norm"),
+    (BOTH, ("linalg",), "math_ops", "matvec"),
+    # Arrays
+    (BOTH, (_TOP, "python.ops.array_ops"), "array_ops", """broadcast_to concat expand_dims fill identity newaxis one_hot
+        ones rank reshape reverse slice split squeeze stack stop_gradient tile unstack zeros"""),
+    (V2, (_TOP, "python.ops.array_ops"), "array_ops", "gather ones_like pad shape size transpose where zeros_like"),
+    (V1, (_TOP, "python.ops.array_ops"), "array_ops", _v1("gather ones_like pad shape size transpose where zeros_like")),
+    (V1, (_TOP, "python.ops.array_ops"), "array_ops", "placeholder placeholder_with_default where_v2=where"),
+    (BOTH, (_TOP, "python.ops.math_ops"), "array_ops", "range"),
+    (BOTH, (_TOP, "linalg"), "array_ops", "eye"),
+    # Neural networks
+    (BOTH, ("nn",), "raw", "elu relu relu6 sigmoid softplus tanh"),
+    (BOTH, ("nn",), "nn", "bias_add embedding_lookup l2_loss"),
+    (BOTH, ("nn", "math"), "nn", "l2_normalize log_softmax softmax"),
+    (V2, ("nn",), "nn", "conv2d"),
+    (V1, ("nn",), "nn", _v1("conv2d")),
+    (BOTH, ("random",), "random_ops", "normal truncated_normal uniform"),
+    (V2, ("random",), "random_ops", "set_seed"),
+    (V1, (_TOP, "random"), "random_ops", "set_random_seed=set_seed"),
+    (V1, (_TOP,), "random_ops", "random_normal=normal random_uniform=uniform truncated_normal"),
+    # Control flow, functions and gradients
+    (BOTH, (_TOP, "python.ops.control_flow_ops"), "control_flow", "group no_op"),
+    (V2, (_TOP,), "control_flow", "cond while_loop"),
+    (V1, (_TOP,), "control_flow", _v1("cond while_loop")),
+    (BOTH, ("python.ops.control_flow_ops",), "control_flow", _v1("cond while_loop")),
+    (BOTH, (_TOP, "python.ops.tensor_array_ops"), "tensor_array", "TensorArray"),
+    (BOTH, (_TOP,), "printing", "print=print_v2"),
+    (V1, (_TOP,), "printing", "Print"),
+    (BOTH, (_TOP,), "function", "function"),
+    (BOTH, ("config",), "function", "functions_run_eagerly run_functions_eagerly"),
+    (BOTH, (_TOP,), "module", "Module"),
+    (BOTH, (_TOP,), "gradients", "GradientTape UnconnectedGradients"),
+    (V2, (_TOP,), "gradients", "gradients"),
+    (V1, (_TOP,), "gradients", _v1("gradients")),
+    # Variables and training
+    (V2, (_TOP,), "variables", "Variable"),
+    (V1, (_TOP,), "variables", "Variable=VariableV1"),
+    (BOTH, (_TOP,), "state_ops", "trainable_variables"),
+    (V1, (_TOP, "python.ops.state_ops"), "state_ops", "assign assign_add assign_sub scatter_add scatter_sub scatter_update"),
+    (V1, (_TOP,), "state_ops", """all_variables=global_variables global_variables global_variables_initializer
+        initialize_all_variables=global_variables_initializer is_variable_initialized local_variables
+        local_variables_initializer variables_initializer"""),
+    (V1, (_TOP, "python.ops.variable_scope"), "variable_scope", "AUTO_REUSE VariableScope get_variable get_variable_scope variable_scope"),
+    (BOTH, (_TOP,), "initializers", "constant_initializer=Constant ones_initializer=Ones zeros_initializer=Zeros"),
+    (V2, (_TOP,), "initializers", "random_normal_initializer=RandomNormal random_uniform_initializer=RandomUniform"),
+    (V1, (_TOP,), "initializers", """glorot_normal_initializer=GlorotNormal glorot_uniform_initializer=GlorotUniform
+        random_normal_initializer=RandomNormalV1 random_uniform_initializer=RandomUniformV1
+        truncated_normal_initializer=TruncatedNormal variance_scaling_initializer=VarianceScaling"""),
+    (V1, ("contrib.layers",), "initializers", "xavier_initializer xavier_initializer_conv2d=xavier_initializer"),
+    (V1, ("train",), "optimizers", "GradientDescentOptimizer Optimizer get_global_step get_or_create_global_step"),
+]  # fmt: skip
+
+
+class Target(NamedTuple):
+    module: str
+    attribute: str
+
+
+#: A namespace maps each name to its implementation, or to an inner namespace.
+Tree = dict[str, "Target | Tree"]
+
+
+@functools.cache
+def _own_tree(api: int) -> Tree:
+    root: Tree = {}
+    for apis, namespaces, module, names in _ROWS:
+        for namespace in namespaces if api in apis else ():
+            node = root
+            for part in namespace.split(".") if namespace else ():
+                inner = node.setdefault(part, {})
+                assert isinstance(inner, dict)
+                node = inner
+            for entry in names.split():
+                name, _, attribute = entry.partition("=")
+                node[name] = Target(module, attribute or name)
+    return root
+
+
+@functools.cache
+def tree(api: int) -> Tree:
+    """All the names of an API. Each API has both under `compat`."""
+    root = _own_tree(api)
+    compat = root["compat"]
+    assert isinstance(compat, dict)
+    compat.update(v1=_own_tree(1), v2=_own_tree(2))
+    return root
+
+
+def lookup(api: int, path: list[str]) -> Target | Tree | None:
+    """What a dotted name is in an API. Parts after an implementation are its own attributes."""
+    node: Target | Tree | None = tree(api)
+    for part in path:
+        if isinstance(node, dict):
+            node = node.get(part)
+    return node

@@ -1,0 +1,97 @@
+"""TensorFlow's exception classes, and their making from the engine's errors."""
+
+import linecache
+import os
+from typing import Any
+
+from eddyflow import _core
+
+
+class OpError(Exception):
+    """An op failed while it ran."""
+
+    error_code = 2
+
+    def __init__(self, node_def: Any, op: Any, message: str) -> None:
+        super().__init__(node_def, op, message)
+        self.node_def = node_def
+        self.op = op
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class CancelledError(OpError):
+    error_code = 1
+
+
+class UnknownError(OpError):
+    error_code = 2
+
+
+class InvalidArgumentError(OpError):
+    error_code = 3
+
+
+class DeadlineExceededError(OpError):
+    error_code = 4
+
+
+class NotFoundError(OpError):
+    error_code = 5
+
+
+class ResourceExhaustedError(OpError):
+    error_code = 8
+
+
+class FailedPreconditionError(OpError):
+    error_code = 9
+
+
+class OutOfRangeError(OpError):
+    error_code = 11
+
+
+class UnimplementedError(OpError):
+    error_code = 12
+
+
+class InternalError(OpError):
+    error_code = 13
+
+
+class DataLossError(OpError):
+    error_code = 15
+
+
+class OperatorNotAllowedInGraphError(TypeError):
+    """Python asked for the value of a tensor that has none yet."""
+
+
+_RUN_ERRORS = {kind.error_code: kind for kind in OpError.__subclasses__()}
+_BUILD_ERRORS: dict[int, type[Exception]] = {100: ValueError, 101: TypeError, 102: LookupError, 103: RuntimeError}
+
+
+def _make_error(code: int, text: str, file: str | None, line: int) -> Exception:
+    if file and (source := linecache.getline(file, line).strip()):
+        text += f": {source}"
+    return _BUILD_ERRORS[code](text) if code in _BUILD_ERRORS else _RUN_ERRORS[code](None, None, text)
+
+
+def reject(function: str, **arguments: Any) -> None:
+    """Raises if one of these arguments, which are not implemented, was given."""
+    for name, value in arguments.items():
+        if value is not None:
+            raise NotImplementedError(f"{function}: the argument `{name}` is not implemented")
+
+
+def either(name: str, value: Any, old_name: str, old_value: Any) -> Any:
+    """The value of an argument that has two names."""
+    if old_value is not None and value is not None:
+        raise ValueError(f"Cannot specify both `{name}` and `{old_name}`")
+    return value if old_value is None else old_value
+
+
+_core.set_errors(_make_error, os.path.dirname(os.path.dirname(__file__)) + os.sep)

@@ -1,0 +1,136 @@
+"""Callables that make a variable's first value from its shape."""
+
+import math
+from typing import Any
+
+from eddyflow._src import array_ops, dtypes, random_ops
+from eddyflow._src.shapes import TensorShape
+from eddyflow._src.tensor import Tensor, constant
+
+# The standard deviation of a unit normal cut off at 2.
+_TRUNCATED_STDDEV = math.sqrt(1 - 4 * math.exp(-2) / (math.sqrt(2 * math.pi) * math.erf(math.sqrt(2))))
+
+
+class Initializer:
+    def __init__(self, dtype: Any = dtypes.float32) -> None:
+        self.dtype = dtype
+
+    def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None) -> Tensor:
+        return self._make(shape, dtype or self.dtype)
+
+    def _make(self, shape: Any, dtype: Any) -> Tensor:
+        raise NotImplementedError
+
+
+class Zeros(Initializer):
+    def _make(self, shape: Any, dtype: Any) -> Tensor:
+        return array_ops.zeros(shape, dtype)
+
+
+class Ones(Initializer):
+    def _make(self, shape: Any, dtype: Any) -> Tensor:
+        return array_ops.ones(shape, dtype)
+
+
+class Constant(Initializer):
+    def __init__(self, value: Any = 0, dtype: Any = dtypes.float32, verify_shape: bool = False) -> None:
+        super().__init__(dtype)
+        self.value = value
+        self._verify_shape = verify_shape
+
+    def _make(self, shape: Any, dtype: Any) -> Tensor:
+        return constant(self.value, dtype, shape, verify_shape=self._verify_shape)
+
+
+class RandomUniform(Initializer):
+    def __init__(
+        self, minval: Any = -0.05, maxval: Any = 0.05, seed: int | None = None, dtype: Any = dtypes.float32
+    ) -> None:
+        super().__init__(dtype)
+        self.minval, self.maxval, self.seed = minval, maxval, seed
+
+    def _make(self, shape: Any, dtype: Any) -> Tensor:
+        return random_ops.uniform(shape, self.minval, self.maxval, dtype, self.seed)
+
+
+class RandomUniformV1(RandomUniform):
+    def __init__(
+        self, minval: Any = 0, maxval: Any = None, seed: int | None = None, dtype: Any = dtypes.float32
+    ) -> None:
+        super().__init__(minval, maxval, seed, dtype)
+
+
+class RandomNormal(Initializer):
+    def __init__(
+        self, mean: Any = 0.0, stddev: Any = 0.05, seed: int | None = None, dtype: Any = dtypes.float32
+    ) -> None:
+        super().__init__(dtype)
+        self.mean, self.stddev, self.seed = mean, stddev, seed
+
+    def _make(self, shape: Any, dtype: Any) -> Tensor:
+        return random_ops.normal(shape, self.mean, self.stddev, dtype, self.seed)
+
+
+class RandomNormalV1(RandomNormal):
+    def __init__(
+        self, mean: Any = 0.0, stddev: Any = 1.0, seed: int | None = None, dtype: Any = dtypes.float32
+    ) -> None:
+        super().__init__(mean, stddev, seed, dtype)
+
+
+class TruncatedNormal(RandomNormalV1):
+    def _make(self, shape: Any, dtype: Any) -> Tensor:
+        return random_ops.truncated_normal(shape, self.mean, self.stddev, dtype, self.seed)
+
+
+class VarianceScaling(Initializer):
+    """Values whose variance is `scale` over the number of a layer's inputs, its outputs, or their mean."""
+
+    def __init__(
+        self,
+        scale: float = 1.0,
+        mode: str = "fan_in",
+        distribution: str = "truncated_normal",
+        seed: int | None = None,
+        dtype: Any = dtypes.float32,
+    ) -> None:
+        super().__init__(dtype)
+        self.scale, self.mode, self.distribution, self.seed = scale, mode, distribution.lower(), seed
+        if scale <= 0 or mode not in ("fan_in", "fan_out", "fan_avg"):
+            raise ValueError(
+                f"`scale` must be positive and `mode` fan_in, fan_out or fan_avg, not {scale} and {mode!r}"
+            )
+        if self.distribution not in ("uniform", "normal", "truncated_normal", "untruncated_normal"):
+            raise ValueError(f"{distribution!r} is not a distribution")
+
+    def _make(self, shape: Any, dtype: Any) -> Tensor:
+        sizes = [size or 0 for size in TensorShape(shape).as_list()] or [1]
+        field = math.prod(sizes[:-2])
+        fan_in, fan_out = field * sizes[-min(2, len(sizes))], field * sizes[-1]
+        fans = {"fan_in": fan_in, "fan_out": fan_out, "fan_avg": (fan_in + fan_out) / 2}
+        variance = self.scale / max(1.0, fans[self.mode])
+        if self.distribution == "uniform":
+            limit = math.sqrt(3 * variance)
+            return random_ops.uniform(shape, -limit, limit, dtype, self.seed)
+        if self.distribution == "untruncated_normal":
+            return random_ops.normal(shape, 0.0, math.sqrt(variance), dtype, self.seed)
+        return random_ops.truncated_normal(shape, 0.0, math.sqrt(variance) / _TRUNCATED_STDDEV, dtype, self.seed)
+
+
+class GlorotUniform(VarianceScaling):
+    def __init__(self, seed: int | None = None, dtype: Any = dtypes.float32) -> None:
+        super().__init__(1.0, "fan_avg", "uniform", seed, dtype)
+
+
+class GlorotNormal(VarianceScaling):
+    def __init__(self, seed: int | None = None, dtype: Any = dtypes.float32) -> None:
+        super().__init__(1.0, "fan_avg", "truncated_normal", seed, dtype)
+
+
+def xavier_initializer(uniform: bool = True, seed: int | None = None, dtype: Any = dtypes.float32) -> Initializer:
+    # contrib makes up for the truncation with a rounder factor.
+    return (
+        GlorotUniform(seed, dtype)
+        if uniform
+        else VarianceScaling(1.3 * _TRUNCATED_STDDEV**2, "fan_avg", seed=seed, dtype=dtype)
+    )
