@@ -49,14 +49,12 @@ Tensors flatten(const Tuple& values, SourceLocation where) {
                     values);
 }
 
-template <class Tuple>
-auto pack_like(const Tuple& like, const Tensors& tensors) {
-  size_t next = 0;
-  return std::apply(
-      [&]<class... Ts>(const Ts&... value) {
-        return std::tuple<typename Carried<Ts>::Type...>{Carried<Ts>::from_tensor(value, tensors.at(next++))...};
-      },
-      like);
+template <class... Ts>
+auto pack_like(const std::tuple<Ts...>& like, const Tensors& tensors) {
+  return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
+    return std::tuple<typename Carried<Ts>::Type...>(
+        Carried<Ts>::from_tensor(std::get<kIndex>(like), tensors.at(kIndex))...);
+  }(std::index_sequence_for<Ts...>());
 }
 
 }  // namespace detail

@@ -18,7 +18,7 @@ struct Package {
   nb::handle variable_type;
   /// (value, preferred dtype or None, name) -> Tensor
   nb::handle convert;
-  /// (code, text, file, line) -> exception
+  /// (code, text, location) -> exception
   nb::handle make_error;
   /// Frames of files in this folder are not the user's.
   std::string folder;
@@ -39,6 +39,8 @@ DType to_dtype(nb::handle dtype);
 /// None is an unknown rank or size.
 Shape to_shape(nb::handle dims);
 nb::object from_shape(const Shape& shape);
+/// (file or None, line)
+nb::tuple from_location(SourceLocation location);
 
 /// A copy of a C-contiguous NumPy array of this dtype.
 Array from_numpy(nb::handle array, DType dtype);

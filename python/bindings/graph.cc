@@ -41,6 +41,7 @@ void bind_graph(nb::module_& module) {
       .def_ro("control_inputs", &Node::control_inputs, kBorrowed)
       .def_rw("is_initializer", &Node::is_initializer)
       .def_prop_ro("type", models::shown_type)
+      .def_prop_ro("location", [](const Node& self) { return from_location(self.location); })
       .def("attr", attr_of);
 
   nb::class_<Region>(module, "Region");

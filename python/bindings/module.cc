@@ -1,5 +1,6 @@
 #include <absl/container/flat_hash_map.h>
 
+#include "base/settings.h"
 #include "bindings/bindings.h"
 #include "codecs/records.h"
 #include "codecs/schemas.h"
@@ -40,10 +41,9 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
     std::rethrow_exception(thrown);
   } catch (Error& error) {
     error.at("", graph::current_location());
-    const SourceLocation where = error.location();
+    const std::string text = error.op().empty() ? error.message() : error.op() + ": " + error.message();
     const nb::object exception =
-        package().make_error(static_cast<int>(error.code()), decode(error.what()),
-                             where.file == nullptr ? nb::none() : decode(where.file), where.line);
+        package().make_error(static_cast<int>(error.code()), decode(text.c_str()), from_location(error.location()));
     PyErr_SetObject(exception.type().ptr(), exception.ptr());
   }
 }
@@ -69,6 +69,10 @@ void bind_files(nb::module_& module) {
 
 }  // namespace
 
+nb::tuple from_location(SourceLocation location) {
+  return nb::make_tuple(location.file == nullptr ? nb::none() : decode(location.file), location.line);
+}
+
 Package& package() {
   static Package instance;
   return instance;
@@ -84,6 +88,9 @@ NB_MODULE(_core, module) {
     package().folder = std::move(folder);
   });
   module.def("compiled_units", engine::compiled_units);
+  module.def("exchange_jit_mode", [](const std::string& mode) {
+    return std::string(name_of(std::exchange(settings().jit, parse_jit_mode(mode))));
+  });
   bind_tensor(module);
   bind_graph(module);
   bind_ops(module);

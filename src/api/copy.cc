@@ -113,9 +113,11 @@ Tensors copy_function(const graph::Graph& function, Substitution inputs, const T
   const auto arm = [&](int index) {
     graph.region->ordered = true;
     if (index == 0) copies = copy_all();
-    return copies;
+    return Tensors();
   };
-  return build_branch(graph, make_constant(Array::scalar(boolean, true)), arm).outputs;
+  build_branch(graph, make_constant(Array::scalar(boolean, true)), arm);
+  for (Tensor& copy : copies) copy = call_op("Identity", {copy});
+  return copies;
 }
 
 Tensor lift_to_root(const Tensor& tensor) {

@@ -12,6 +12,24 @@ bool fits(const Shape& shape, const Array& array) {
                             [](int64_t wanted, int64_t got) { return wanted == kUnknown || wanted == got; });
 }
 
+/// TensorFlow words this message with Python's tuples, and people search for those words.
+std::string as_tuple(const Shape& shape) {
+  const std::string list = shape.to_string();
+  return fmt::format("({}{})", list.substr(1, list.size() - 2), shape.rank() == 1 ? "," : "");
+}
+
+void check_feed(const Tensor& feed, const Array& value) {
+  const graph::TensorState& state = *feed.state();
+  const auto refuse = [&](ErrorCode code, std::string_view what, std::string_view got, std::string_view wanted) {
+    throw Error(code, fmt::format("Cannot feed value of {0} {1} for Tensor '{2}', which has {0} {3}", what, got,
+                                  feed.name(), wanted))
+        .at(state.node->label(), state.node->location);
+  };
+  if (value.dtype() != state.dtype) refuse(ErrorCode::kType, "dtype", name_of(value.dtype()), name_of(state.dtype));
+  if (state.shape.has_rank() && !fits(state.shape, value))
+    refuse(ErrorCode::kValue, "shape", as_tuple(value.shape()), as_tuple(state.shape));
+}
+
 }  // namespace
 
 Array Resources::get(const graph::Node& node, absl::FunctionRef<Ref<Object>()> make) {
@@ -46,17 +64,7 @@ std::shared_ptr<engine::Executable> Runner::prepare(const Arrays& arguments) {
   if (arguments.size() != signature_.feeds.size())
     fail(ErrorCode::kType, "expected {} arguments, but got {}", signature_.feeds.size(), arguments.size());
   for (size_t i = 0; i < arguments.size(); ++i) {
-    const Tensor& feed = signature_.feeds[i];
-    const graph::TensorState& state = *feed.state();
-    if (arguments[i].dtype() == state.dtype && (!state.shape.has_rank() || fits(state.shape, arguments[i]))) continue;
-    const Error error =
-        arguments[i].dtype() == state.dtype
-            ? Error(ErrorCode::kValue,
-                    fmt::format("Cannot feed value of shape {} for Tensor '{}', which has shape {}",
-                                arguments[i].shape().to_string(), feed.name(), state.shape.to_string()))
-            : Error(ErrorCode::kType, fmt::format("Cannot feed value of dtype {} for Tensor '{}', which has dtype {}",
-                                                  name_of(arguments[i].dtype()), feed.name(), name_of(state.dtype)));
-    throw Error(error).at(state.node->label(), state.node->location);
+    check_feed(signature_.feeds[i], arguments[i]);
   }
 
   const std::lock_guard lock(mutex_);

@@ -3,6 +3,8 @@
 #include <absl/strings/numbers.h>
 #include <sched.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <thread>
 
@@ -12,6 +14,7 @@ namespace eddyflow {
 namespace {
 
 constexpr int kMaxThreads = 1024;
+constexpr std::array<std::string_view, 3> kJitModeNames{"auto", "always", "off"};
 
 std::string variable(const char* name, const char* otherwise) {
   const char* value = std::getenv(name);
@@ -28,15 +31,7 @@ int usable_cores() {
 
 Settings from_environment() {
   Settings result;
-  const std::string jit = variable("EDDYFLOW_JIT", "auto");
-  if (jit == "always") {
-    result.jit = JitMode::kAlways;
-  } else if (jit == "off") {
-    result.jit = JitMode::kOff;
-  } else if (jit != "auto") {
-    fail(ErrorCode::kValue, "EDDYFLOW_JIT must be auto, always or off, not '{}'", jit);
-  }
-
+  result.jit = parse_jit_mode(variable("EDDYFLOW_JIT", "auto"));
   result.threads = usable_cores();
   const std::string threads = variable("EDDYFLOW_THREADS", "");
   if (!threads.empty() &&
@@ -52,6 +47,14 @@ Settings from_environment() {
 }
 
 }  // namespace
+
+std::string_view name_of(JitMode mode) { return kJitModeNames.at(static_cast<size_t>(mode)); }
+
+JitMode parse_jit_mode(std::string_view name) {
+  const auto* found = std::ranges::find(kJitModeNames, name);
+  if (found == kJitModeNames.end()) fail(ErrorCode::kValue, "EDDYFLOW_JIT must be auto, always or off, not '{}'", name);
+  return static_cast<JitMode>(found - kJitModeNames.begin());
+}
 
 Settings& settings() {
   static Settings instance = from_environment();

@@ -1,8 +1,12 @@
 #pragma once
 
+#include <string_view>
+
 namespace eddyflow {
 
 enum class JitMode { kAuto, kAlways, kOff };
+std::string_view name_of(JitMode mode);
+JitMode parse_jit_mode(std::string_view name);
 
 /// The process's settings, read once from the EDDYFLOW_* environment variables.
 struct Settings {

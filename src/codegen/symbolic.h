@@ -87,7 +87,10 @@ struct Symbolic {
     return with(ir().CreateBinOp(kFloat ? on_floats : on_integers, value, other.value));
   }
   Mask compare(Predicate on_floats, Predicate on_integers, Symbolic other) const {
-    return {emitter, ir().CreateCmp(kFloat ? on_floats : on_integers, value, other.value)};
+    // The fence keeps a comparison and a select from becoming a minimum, which would flush a denormal.
+    llvm::Value* left =
+        kFloat && on_floats != Predicate::FCMP_OEQ ? ir().CreateArithmeticFence(value, value->getType()) : value;
+    return {emitter, ir().CreateCmp(kFloat ? on_floats : on_integers, left, other.value)};
   }
   Symbolic intrinsic(llvm::Intrinsic::ID id, llvm::ArrayRef<llvm::Value*> operands) const {
     return with(ir().CreateIntrinsic(id, {value->getType()}, operands));

@@ -51,7 +51,7 @@ std::string label(const LoopSpec& spec, size_t i) {
   return i < spec.labels.size() ? spec.labels[i] : std::to_string(i);
 }
 
-std::vector<Shape> invariants_of(const LoopSpec& spec) {
+std::vector<Shape> invariants_of(const LoopSpec& spec, bool is_function) {
   if (!spec.invariants.empty() && spec.invariants.size() != spec.initial.size()) {
     fail(ErrorCode::kValue, "there are {} loop variables, but {} shape invariants", spec.initial.size(),
          spec.invariants.size());
@@ -62,7 +62,8 @@ std::vector<Shape> invariants_of(const LoopSpec& spec) {
     if (initial.dtype() == DType::kResource)
       fail(ErrorCode::kUnimplemented, "a variable's handle as a loop variable is not implemented");
     shapes.push_back(spec.invariants.empty() || is_handle(initial.dtype()) ? initial.shape() : spec.invariants[i]);
-    if (!spec.trusted && !shapes[i].covers(initial.shape())) {
+    if (!spec.trusted &&
+        !(is_function ? shapes[i].is_compatible_with(initial.shape()) : shapes[i].covers(initial.shape()))) {
       fail(ErrorCode::kValue, "loop variable `{}` enters with shape {}, which its shape invariant {} does not allow",
            label(spec, i), initial.shape().to_string(), shapes[i].to_string());
     }
@@ -97,7 +98,7 @@ void check_body(const LoopSpec& spec, const Region& body) {
 }  // namespace
 
 Node& build_loop(Graph& graph, const LoopSpec& spec, RegionBuilder test, RegionBuilder body) {
-  const std::vector<Shape> shapes = invariants_of(spec);
+  const std::vector<Shape> shapes = invariants_of(spec, graph.is_function());
   Tensors inputs = spec.initial;
   if (spec.mirrored != nullptr) inputs.push_back(spec.iterations);
   Node& loop = graph.begin_node(find_op("While"), std::move(inputs), "");

@@ -74,9 +74,14 @@ _RUN_ERRORS = {kind.error_code: kind for kind in OpError.__subclasses__()}
 _BUILD_ERRORS: dict[int, type[Exception]] = {100: ValueError, 101: TypeError, 102: LookupError, 103: RuntimeError}
 
 
-def _make_error(code: int, text: str, file: str | None, line: int) -> Exception:
-    if file and (source := linecache.getline(file, line).strip()):
-        text += f": {source}"
+def built_at(file: str | None, line: int) -> str:
+    """The last line of a message: where the user built the op."""
+    source = linecache.getline(file, line).strip() if file else ""
+    return f"\n  built at {file}:{line}{': ' if source else ''}{source}" if file else ""
+
+
+def _make_error(code: int, text: str, location: tuple[str | None, int]) -> Exception:
+    text += built_at(*location)
     return _BUILD_ERRORS[code](text) if code in _BUILD_ERRORS else _RUN_ERRORS[code](None, None, text)
 
 

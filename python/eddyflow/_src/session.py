@@ -11,7 +11,7 @@ import numpy as np
 
 from eddyflow import _core
 from eddyflow._src import dtypes, nest
-from eddyflow._src.errors import reject
+from eddyflow._src.errors import built_at, reject
 from eddyflow._src.graph import Graph, Operation, defaults, get_default_graph
 from eddyflow._src.host_values import Array, to_array
 from eddyflow._src.tensor import SymbolicTensor, Tensor, is_tensor
@@ -28,7 +28,8 @@ def _feed_value(value: Any, dtype: dtypes.DType, tensor: Any) -> Array:
         return np.asarray(value, dtype.as_numpy_dtype, order="C")
     except (TypeError, ValueError, OverflowError) as error:
         kind = ValueError if isinstance(error, ValueError) else TypeError
-        raise kind(f"Cannot feed this value for {tensor.name}, which has dtype {dtype.name}: {error}") from None
+        message = f"Cannot feed this value for {tensor.name}, which has dtype {dtype.name}: {error}"
+        raise kind(message + built_at(*tensor._node.location)) from None
 
 
 class _Step:

@@ -110,7 +110,13 @@ class ConcreteFunction:
 
     def _run(self, values: list[Tensor]) -> Any:
         results = self._trace(values)
-        return results[0] if self._returns_one_tensor else from_flows(self.structured_outputs, results)
+        if self._returns_one_tensor:
+            return results[0]
+        graph = _core.current_graph()
+        if not results and graph is not None and not graph.building_function:
+            # A session needs something to run, and the call's op was the last to be finished.
+            return graph._operation(graph._nodes()[-1])
+        return from_flows(self.structured_outputs, results)
 
     def _tensors_of(self, given: dict[str, Any]) -> list[Tensor]:
         """The tensors of a call by name. Arguments that were Python values in the trace may be left out."""

@@ -152,7 +152,12 @@ class Variable(VariableBase, metaclass=_ChoosesKind):
     def assign(
         self, value: Any, use_locking: bool | None = None, name: str | None = None, read_value: bool = True
     ) -> Any:
-        return self._update(ops.Assign, ops.AssignVariableOp, self._operand(value), name=name, read_value=read_value)
+        value = self._operand(value)
+        if self.graph is None and value._dims != self._shape._sizes and not self._shape.is_compatible_with(value.shape):
+            raise ValueError(
+                f"Cannot assign a value of shape {value.shape} to the variable '{self.name}' of shape {self._shape}."
+            )
+        return self._update(ops.Assign, ops.AssignVariableOp, value, name=name, read_value=read_value)
 
     def assign_add(
         self, delta: Any, use_locking: bool | None = None, name: str | None = None, read_value: bool = True

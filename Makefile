@@ -1,0 +1,47 @@
+# `make` builds into build/ and installs the package, in editable mode, into .venv.
+
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+BIN := .venv/bin
+CXX_FILES = $(shell find include src python/bindings tests examples -name '*.h' -o -name '*.cc')
+
+.PHONY: all packages demo test lint format clean
+
+all: build/build.ninja
+	ninja -C build -j $(JOBS)
+
+packages:
+	@tools/install-packages build
+
+.venv/.installed: pyproject.toml | packages
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@
+
+build/build.ninja: .venv/.installed
+	cmake -G Ninja -B build -DEDDYFLOW_TESTS=ON -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python $(CMAKE_FLAGS)
+
+demo: all
+	$(BIN)/eddyflow run examples/recursive_autoencoder.py examples/sentences.txt
+
+test: all
+	ctest --test-dir build --output-on-failure --no-tests=error
+	$(BIN)/pytest -q
+
+lint: all
+	@tools/install-packages lint
+	clang-format-19 --dry-run --Werror $(CXX_FILES)
+	$(BIN)/python tools/check_layers.py
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy-19 -p build --quiet
+
+format: .venv/.installed
+	@tools/install-packages lint
+	clang-format-19 -i $(CXX_FILES)
+	$(BIN)/ruff check --fix-only --quiet
+	$(BIN)/ruff format --quiet
+
+clean:
+	rm -rf build .venv python/eddyflow/*.so

@@ -1,0 +1,138 @@
+#include <cmath>
+#include <numeric>
+
+#include "support.h"
+
+namespace eddyflow {
+namespace {
+
+using Floats = std::vector<float>;
+using Ints = std::vector<int32_t>;
+using Api = InEachTier;
+
+double plain_sum(std::vector<double> s, int steps) {
+  for (int i = 0; i < steps; ++i) s.push_back(i % 2 == 0 ? s.back() * s[s.size() - 2] + 0.5 : std::tanh(s.back()));
+  return std::accumulate(s.begin(), s.end(), 0.0);
+}
+
+TEST_P(Api, AGrowingLoopWithABranchHasTheRightGradient) {
+  const Graph graph;
+  const Graph::Scope scope(graph);
+  const Tensor seed = placeholder(float64, {2});
+  const Tensor steps = placeholder(int32, {});
+  const Tensor total = reduce_sum(growing_sequence(seed, steps));
+  const Tensor slope = gradients(total, {seed})[0];
+  const Session session(graph);
+  for (const int count : {0, 1, 50}) {
+    const Tensors results = session.run({total, slope}, {{seed, constant({0.3, -0.7})}, {steps, constant(count)}});
+    constexpr double kStep = 1e-6;
+    EXPECT_NEAR(results[0].item<double>(), plain_sum({0.3, -0.7}, count), 1e-12);
+    EXPECT_NEAR(results[1].values<double>()[0],
+                (plain_sum({0.3 + kStep, -0.7}, count) - plain_sum({0.3 - kStep, -0.7}, count)) / (2 * kStep), 1e-7);
+    EXPECT_NEAR(results[1].values<double>()[1],
+                (plain_sum({0.3, -0.7 + kStep}, count) - plain_sum({0.3, -0.7 - kStep}, count)) / (2 * kStep), 1e-7);
+  }
+}
+
+TEST_P(Api, ALoopFillsATensorArray) {
+  const auto squares = [](const Tensor& n) {
+    const auto [_, array] =
+        while_loop([&](const Tensor& i, const TensorArray& /*a*/) { return i < n; },
+                   [](const Tensor& i, const TensorArray& a) { return std::tuple(i + 1, a.write(i, i * i)); },
+                   std::tuple(0, TensorArray(int32, n)));
+    return array.stack();
+  };
+  EXPECT_EQ(squares(constant(4)).values<int32_t>(), (Ints{0, 1, 4, 9}));
+  EXPECT_EQ(function(squares)(4).values<int32_t>(), (Ints{0, 1, 4, 9}));
+}
+
+TEST_P(Api, AFunctionTrainsAVariable) {
+  const Variable weight(zeros({2, 1}));
+  int traces = 0;
+  const auto step = function([&](const Tensor& x, const Tensor& y) {
+    ++traces;
+    const Tensor loss = reduce_mean(square(matmul(x, weight) - y));
+    weight.assign_sub(0.3 * gradients(loss, {weight})[0]);
+    return loss;
+  });
+  const Tensor x = constant({1.0F, 0.0F, 0.0F, 1.0F, 1.0F, 1.0F}, {3, 2});
+  for (int i = 0; i < 100; ++i) step(x, constant({2.0F, -1.0F, 1.0F}, {3, 1}));
+  EXPECT_NEAR(weight.value().values<float>()[0], 2, 1e-5);
+  EXPECT_NEAR(weight.value().values<float>()[1], -1, 1e-5);
+  EXPECT_EQ(traces, 1);
+}
+
+TEST_P(Api, ASessionHoldsItsGraphsVariables) {
+  const Graph graph;
+  const Graph::Scope scope(graph);
+  const Variable count(10);
+  const Tensor bump = count.assign_add(1);
+  const Session session(graph);
+  EXPECT_EQ(error_of([&] { session.run(bump); }).code(), ErrorCode::kFailedPrecondition);
+  session.run(global_variables_initializer());
+  session.run(bump);
+  EXPECT_EQ(session.run(bump).item<int32_t>(), 12);
+}
+
+TEST_P(Api, ATapeSeesThroughAFunction) {
+  const Variable w(3.0);
+  const auto cube = function([&](const Tensor& x) { return x * w * w * w; });
+  GradientTape tape;
+  const Tensor x = constant(2.0F);
+  tape.watch(x);
+  const Tensors found = tape.gradient(cube(x), {w, x, constant(1.0F)});
+  EXPECT_EQ(found[0].item<float>(), 54);
+  EXPECT_EQ(found[1].item<float>(), 27);
+  EXPECT_FALSE(found[2].defined());
+}
+
+TEST_P(Api, AnErrorNamesTheLineThatBuiltTheOp) {
+  constexpr int kLine = __LINE__ + 1;
+  const auto divide = [](const Tensor& i) { return i - floordiv(i, i); };
+  const auto count_down = function([&](const Tensor& n) {
+    return std::get<0>(while_loop([](const Tensor& i) { return i > -5; }, divide, std::tuple(n)));
+  });
+  const Error error = error_of([&] { count_down(3); });
+  EXPECT_EQ(error.code(), ErrorCode::kInvalidArgument);
+  EXPECT_STREQ(error.location().file, __FILE__);
+  EXPECT_EQ(error.location().line, kLine);
+  EXPECT_EQ(count_down(-1).item<int32_t>(), -5);
+}
+
+EDDYFLOW_IN_EACH_TIER(Api);
+
+TEST(Eager, OpsReadAsInPython) {
+  const Tensor x = reshape(cast(range(0, 6), float32), {2, -1});
+  EXPECT_EQ(x.shape(), (Shape{2, 3}));
+  EXPECT_EQ((2 * x[1] - 1).values<float>(), (Floats{5, 7, 9}));
+  EXPECT_EQ(slice(x, 1, -2, 9).values<float>(), (Floats{1, 2, 4, 5}));
+  EXPECT_EQ(slice(x, -2, 1, 2).values<float>(), (Floats{3, 4, 5}));
+  EXPECT_EQ(where((x > 1) & (x < 4), x, -1).values<float>(), (Floats{-1, -1, 2, 3, -1, -1}));
+  EXPECT_EQ(reduce_max(transpose(x, {1, 0}), Axes{0}).values<float>(), (Floats{2, 5}));
+  EXPECT_EQ(split(x, 3, 1)[2].values<float>(), (Floats{2, 5}));
+  EXPECT_EQ(gather(x, argmax(x[0]), 1).values<float>(), (Floats{2, 5}));
+  EXPECT_EQ(conv2d(ones({1, 2, 2, 1}), ones({2, 2, 1, 1}), 1, "SAME").values<float>(), (Floats{4, 2, 2, 1}));
+  EXPECT_EQ(random_uniform({3}, 7).values<float>(), random_uniform({3}, 7).values<float>());
+}
+
+TEST(Eager, MistakesAreErrors) {
+  EXPECT_EQ(error_of([] { constant(1) + 0.5; }).code(), ErrorCode::kType);
+  EXPECT_EQ(error_of([] { constant(1).item<float>(); }).code(), ErrorCode::kType);
+  EXPECT_EQ(error_of([] { constant({1, 2}, {3}); }).code(), ErrorCode::kValue);
+  EXPECT_EQ(error_of([] { Tensor() + 1; }).code(), ErrorCode::kValue);
+  EXPECT_EQ(error_of([] { placeholder(float32); }).code(), ErrorCode::kRuntime);
+}
+
+TEST(Graphs, ATensorMayOutliveItsGraph) {
+  Tensor orphan;
+  {
+    const Graph graph;
+    const Graph::Scope scope(graph);
+    orphan = placeholder(float32, {2});
+  }
+  EXPECT_EQ(orphan.shape(), Shape{2});
+  EXPECT_EQ(error_of([&] { orphan + 1; }).code(), ErrorCode::kType);
+}
+
+}  // namespace
+}  // namespace eddyflow
