@@ -3,6 +3,7 @@
 #include <nanobind/ndarray.h>
 
 #include "bindings/bindings.h"
+#include "kernels/threads.h"
 
 namespace eddyflow::python {
 namespace {
@@ -52,7 +53,12 @@ Array from_numpy(nb::handle array, DType dtype) {
   if (PyObject_GetBuffer(array.ptr(), &buffer, PyBUF_C_CONTIGUOUS) != 0) throw nb::python_error();
   const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> release(&buffer, PyBuffer_Release);
   ensure(buffer.itemsize == size_of(dtype), "an array has been converted to its dtype");
-  return Array::copy_of({dtype, {buffer.shape, buffer.shape + buffer.ndim}, static_cast<std::byte*>(buffer.buf)});
+  Array copy = Array::uninitialized(dtype, {buffer.shape, buffer.shape + buffer.ndim});
+  kernels::parallel_for(
+      buffer.len, buffer.len / buffer.itemsize / kernels::kStreamingDiscount, [&](int64_t begin, int64_t end) {
+        std::memcpy(copy.buffer().data() + begin, static_cast<const std::byte*>(buffer.buf) + begin, end - begin);
+      });
+  return copy;
 }
 
 template <class... Access>

@@ -11,6 +11,8 @@
 namespace eddyflow::codegen {
 namespace {
 
+constexpr int64_t kLargeCopy = 1 << 14;
+
 /// The inline values that pass through the frame when something else runs steps for compiled code.
 class Traffic {
  public:
@@ -19,13 +21,15 @@ class Traffic {
   Values written;
 
   void add(const plan::Step& step) {
-    std::visit(Overloaded{[&](const plan::Allocate& s) { reads(s.place.dims); },
-                          [&](const plan::Reserve& s) { reads(s.place.dims), reads(s.kept_dims); },
-                          [&](const plan::Move& s) { reads_elements(s.from), writes(s.to); },
-                          [&](const plan::Check& s) { reads(s.condition, 1), reads(s.details); },
-                          [&](const plan::Kernel& s) { kernel(s); }, [&](const plan::Product& s) { product(s); },
-                          [&](const plan::RuntimeCall& s) { call(s); }, [](const auto& /*other*/) {}},
-               step.action);
+    std::visit(
+        Overloaded{[&](const plan::Compute& s) { compute(s); }, [&](const plan::Allocate& s) { reads(s.place.dims); },
+                   [&](const plan::Reserve& s) { reads(s.place.dims), reads(s.kept_dims); },
+                   [&](const plan::Move& s) { reads_elements(s.from), writes(s.to); },
+                   [&](const plan::Check& s) { reads(s.condition, 1), reads(s.details); },
+                   [&](const plan::Kernel& s) { kernel(s); }, [&](const plan::Product& s) { product(s); },
+                   [&](const plan::RuntimeCall& s) { call(s); }, [](const plan::Release& /*release*/) {},
+                   [](const auto& /*other*/) { fail_internal("a step that compiled code never hands over"); }},
+        step.action);
   }
 
  private:
@@ -51,6 +55,10 @@ class Traffic {
     if (place.is_inline()) writes(place.slot, place.inline_bytes);
   }
 
+  void compute(const plan::Compute& step) {
+    for (int i = 0; i < arity(step.fn.fn); ++i) reads(step.operands[i], size_of(step.fn.operand_dtype(i)));
+    writes(step.result, size_of(step.fn.result));
+  }
   void kernel(const plan::Kernel& kernel) {
     reads(kernel.dims);
     for (const plan::Access& access : kernel.accesses) reads(access);
@@ -111,6 +119,15 @@ class FunctionEmitter {
       return move->from.is_inline() != move->to.is_inline() || !(move->from.is_inline() || move->last);
     }
     if (const auto* product = std::get_if<plan::Product>(&step.action)) return !wants_tiles(emitter_.plan, *product);
+    if (const auto* kernel = std::get_if<plan::Kernel>(&step.action)) {
+      // A plain copy that may be large is as fast there, and would take long to compile.
+      int64_t size = 1;
+      for (const plan::Slot dim : kernel->dims) {
+        size = emitter_.plan.is_constant(dim) ? size * static_cast<int64_t>(emitter_.plan.constants[dim]) : kLargeCopy;
+        size = std::min(size, kLargeCopy);
+      }
+      return kernel->terms.size() == 1 && !kernel->reduction && size == kLargeCopy;
+    }
     return std::holds_alternative<plan::Allocate>(step.action) || std::holds_alternative<plan::Reserve>(step.action) ||
            std::holds_alternative<plan::Release>(step.action) || std::holds_alternative<plan::RuntimeCall>(step.action);
   }
@@ -164,7 +181,7 @@ class FunctionEmitter {
                           [&](const plan::If& s) {
                             emitter_.branch(
                                 emitter_.read(s.condition, boolean), [&] { block(s.arms[0]); },
-                                [&] { block(s.arms[1]); });
+                                [&] { s.rare_else ? delegate(s.arms[1]) : block(s.arms[1]); });
                           },
                           [&](const plan::Loop& s) { loop(s); },
                           [](const auto& /*other*/) { fail_internal("a step that only the interpreter runs"); }},
@@ -174,7 +191,7 @@ class FunctionEmitter {
   void compute(const plan::Compute& step) {
     std::array<llvm::Value*, 3> operands{};
     for (int i = 0; i < arity(step.fn.fn); ++i) {
-      operands[i] = emitter_.read(step.operands[i], i == 0 && step.fn.fn == Fn::kSelect ? boolean : step.fn.operand);
+      operands[i] = emitter_.read(step.operands[i], step.fn.operand_dtype(i));
     }
     emitter_.write(step.result, step.fn.result, emitter_.apply(step.fn, operands));
   }
@@ -223,8 +240,8 @@ class FunctionEmitter {
     const Size work = loops.work();
     const Size extent = loops.extent();
     const auto run = [&] {
-      if (work.known().value_or(kernels::kParallelWork) < kernels::kParallelWork)
-        return loops.emit(ir_.getInt64(0), extent.value);
+      constexpr int64_t kLarge = kernels::kParallelWork * kernels::kStreamingDiscount;
+      if (work.known().value_or(kLarge) < kLarge) return loops.emit(ir_.getInt64(0), extent.value);
       through_frame({&step, 1}, offsetof(plan::NativeContext, run_kernel), {outline(kernel), extent.value, work.value});
     };
     emitter_.branch(loops.applies(), run, [&] { delegate({&step, 1}); });

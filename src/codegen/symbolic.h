@@ -65,6 +65,14 @@ struct Symbolic {
   friend Symbolic floor(Symbolic a) { return a.intrinsic(llvm::Intrinsic::floor, {a.value}); }
   friend Symbolic ceil(Symbolic a) { return a.intrinsic(llvm::Intrinsic::ceil, {a.value}); }
   friend Symbolic round_even(Symbolic a) { return a.intrinsic(llvm::Intrinsic::roundeven, {a.value}); }
+  friend Symbolic call_where(Mask mask, T (*function)(T), Symbolic a, Symbolic otherwise) {
+    llvm::IRBuilder<>& ir = a.ir();
+    llvm::Value* result = a.emitter->local(a.value->getType());
+    ir.CreateStore(otherwise.value, result);
+    a.emitter->branch(a.lanes() == 1 ? mask.value : ir.CreateOrReduce(mask.value),
+                      [&] { ir.CreateStore(select(mask, call(function, a), otherwise).value, result); });
+    return a.with(ir.CreateLoad(a.value->getType(), result));
+  }
   friend Symbolic call(T (*function)(T), Symbolic a) {
     return a.for_each_lane(reinterpret_cast<void*>(function), {a.value});
   }
@@ -107,6 +115,7 @@ struct Symbolic {
       llvm::CallInst* made = ir().CreateCall(signature, emitter->address(function), elements);
       made->setDoesNotAccessMemory();
       made->addFnAttr(llvm::Attribute::WillReturn);
+      made->addFnAttr(llvm::Attribute::Cold);
       for (unsigned i = 0; sizeof(T) == 1 && i < elements.size(); ++i) made->addParamAttr(i, llvm::Attribute::ZExt);
       result = lanes() == 1 ? made : ir().CreateInsertElement(result, made, lane);
     }

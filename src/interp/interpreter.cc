@@ -54,7 +54,8 @@ class Interpreter : plan::NativeContext {
   }
   static bool on_kernel(NativeContext* context, plan::NativeKernel kernel, int64_t count, int64_t work) {
     return guarded(context, [&](Interpreter& self) {
-      kernels::parallel_for(count, work, [&](int64_t begin, int64_t end) { kernel(self.frame_.words(), begin, end); });
+      kernels::parallel_for(count, work / kernels::kStreamingDiscount,
+                            [&](int64_t begin, int64_t end) { kernel(self.frame_.words(), begin, end); });
       self.context_.spend(work);
     });
   }
@@ -75,7 +76,12 @@ class Interpreter : plan::NativeContext {
     });
   }
 
-  int64_t bytes_of(DType dtype, const plan::Slots& dims) const { return byte_size(dtype, frame_.dims(dims)); }
+  int64_t bytes_of(DType dtype, const plan::Slots& dims) const {
+    int64_t bytes = size_of(dtype);
+    bool overflows = false;
+    for (const plan::Slot dim : dims) overflows |= __builtin_mul_overflow(bytes, frame_.integer(dim), &bytes);
+    return overflows || bytes <= 0 || bytes > Buffer::kMaxBytes ? byte_size(dtype, frame_.dims(dims)) : bytes;
+  }
 
   void execute(const plan::Allocate& step) {
     auto* donor = step.donor == plan::kNoSlot ? nullptr : static_cast<Buffer*>(frame_.object(step.donor));
@@ -85,8 +91,10 @@ class Interpreter : plan::NativeContext {
   }
 
   void execute(const plan::Reserve& step) {
+    const int64_t bytes = bytes_of(step.place.dtype, step.place.dims);
+    if (static_cast<Buffer*>(frame_.object(step.place.slot))->has_room_for(bytes)) return;
     auto buffer = frame_.take(step.place.slot).downcast<Buffer>();
-    reserve(buffer, bytes_of(step.place.dtype, step.kept_dims), bytes_of(step.place.dtype, step.place.dims));
+    reserve(buffer, bytes_of(step.place.dtype, step.kept_dims), bytes);
     frame_.put(step.place.slot, std::move(buffer));
   }
 
@@ -108,7 +116,10 @@ class Interpreter : plan::NativeContext {
 
   void execute(const plan::Release& step) { frame_.take(step.slot); }
   void execute(const plan::Kernel& step) { context_.spend(kKernelWork + interp::run_kernel(step, frame_)); }
-  void execute(const plan::Product& step) { context_.spend(kKernelWork + run_product(step, frame_)); }
+  void execute(const plan::Product& step) {
+    context_.spend_in_library(run_product(step, frame_));
+    context_.spend(kKernelWork);
+  }
 
   void execute(const plan::RuntimeCall& step) {
     run_call(step, frame_, context_);

@@ -16,6 +16,8 @@ using Pointers = absl::InlinedVector<std::byte*, 6>;
 constexpr int64_t kBlock = kReductionChunk;
 // Rows this long are read where they are, and not gathered into larger blocks.
 constexpr int64_t kLongRow = 128;
+// Square blocks use up each cache line that a transpose touches.
+constexpr int64_t kTransposedWidth = 32;
 constexpr int kMaxTerms = 3 * ir::kMaxFusedMaps + 1;
 
 int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -109,7 +111,7 @@ class KernelRun {
       rows_ = std::move(nest_.outer.back());
       nest_.outer.pop_back();
     }
-    width_ = std::clamp<int64_t>(columns_.size, 1, kBlock);
+    width_ = std::clamp<int64_t>(columns_.size, 1, nest_.inner && transposes() ? kTransposedWidth : kBlock);
     height_ = width_ >= kLongRow && !rows_follow_on() ? 1 : kBlock / width_;
     // A reduction over nothing still has one chunk, to store its identity.
     row_strips_ =
@@ -120,26 +122,34 @@ class KernelRun {
 
   int64_t run() const {
     const int64_t work = outer_size_ * rows_.size * columns_.size * kernel_.cost;
-    kernels::parallel_for(outer_size_ * row_strips_ * column_strips_, work, [&](int64_t begin, int64_t end) {
-      BlockEvaluator evaluator(kernel_, rows_, columns_);
-      Pointers origins;
-      int64_t outer = begin == 0 ? 0 : begin / column_strips_ / row_strips_;
-      int64_t row_strip = begin == 0 ? 0 : begin / column_strips_ % row_strips_;
-      int64_t column_strip = begin == 0 ? 0 : begin % column_strips_;
-      for (int64_t task = begin; task < end; ++task) {
-        if (task == begin || (row_strip == 0 && column_strip == 0)) origins = origins_at(outer++);
-        run_task(evaluator, origins, row_strip, column_strip);
-        if (++column_strip < column_strips_) continue;
-        column_strip = 0;
-        if (++row_strip == row_strips_) row_strip = 0;
-      }
-    });
+    kernels::parallel_for(outer_size_ * row_strips_ * column_strips_, work / kernels::kStreamingDiscount,
+                          [&](int64_t begin, int64_t end) {
+                            BlockEvaluator evaluator(kernel_, rows_, columns_);
+                            Pointers origins;
+                            int64_t outer = begin == 0 ? 0 : begin / column_strips_ / row_strips_;
+                            int64_t row_strip = begin == 0 ? 0 : begin / column_strips_ % row_strips_;
+                            int64_t column_strip = begin == 0 ? 0 : begin % column_strips_;
+                            for (int64_t task = begin; task < end; ++task) {
+                              if (task == begin || (row_strip == 0 && column_strip == 0)) origins = origins_at(outer++);
+                              run_task(evaluator, origins, row_strip, column_strip);
+                              if (++column_strip < column_strips_) continue;
+                              column_strip = 0;
+                              if (++row_strip == row_strips_) row_strip = 0;
+                            }
+                          });
     return work;
   }
 
  private:
   bool reduces_rows() const { return nest_.reduced && nest_.inner; }
   size_t store() const { return kernel_.accesses.size() - 1; }
+
+  bool transposes() const {
+    for (size_t i = 0; i < store(); ++i) {
+      if (rows_.strides[i] == 1 && std::abs(columns_.strides[i]) > 1 && rows_.size >= kTransposedWidth) return true;
+    }
+    return false;
+  }
 
   bool rows_follow_on() const {
     return std::ranges::all_of(std::span(rows_.strides).first(store()),

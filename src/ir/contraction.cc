@@ -34,7 +34,7 @@ Expr reduce_axis(Fn fn, Expr x, int axis) {
   dims[axis] = one;
   return choose(
       eq(x.dim(axis), one), [&] { return reshape(x, dims); },
-      [&] { return reduce_chunks(fn, level(level(level(x))), axis, one); });
+      [&] { return reduce_chunks(fn, level(level(level(x))), axis, one); }, /*rare_else=*/true);
 }
 
 Expr swap_last_axes(Expr x) {

@@ -18,8 +18,9 @@ Expr stand_in(Expr like) {
 
 }  // namespace
 
-Branch::Branch(Expr condition) : builder_(condition.builder()), instr_(builder_.new_instr(Op::kIf)) {
+Branch::Branch(Expr condition, bool rare_else) : builder_(condition.builder()), instr_(builder_.new_instr(Op::kIf)) {
   instr_.operands = {condition.value()};
+  instr_.rare_else = rare_else;
 }
 
 Value* Branch::add_result(Type type, const std::array<Expr, 2>& values) {
@@ -57,9 +58,9 @@ void Branch::finish() {
   builder_.append(instr_, builder_.depth());
 }
 
-Expr choose(Expr condition, absl::FunctionRef<Expr()> first, absl::FunctionRef<Expr()> second) {
+Expr choose(Expr condition, absl::FunctionRef<Expr()> first, absl::FunctionRef<Expr()> second, bool rare_else) {
   if (const auto known = condition.known()) return *known != 0 ? first() : second();
-  Branch branch(condition);
+  Branch branch(condition, rare_else);
   const auto build = [&](int arm, absl::FunctionRef<Expr()> make) {
     const Builder::Inside inside(condition.builder(), branch.arm(arm));
     return make();

@@ -7,7 +7,8 @@ namespace eddyflow::ir {
 /// Builds a branch. Fill each arm inside its scope, join their values, then finish.
 class Branch {
  public:
-  explicit Branch(Expr condition);
+  /// With `rare_else`, arm 1 is left to the interpreter in both tiers.
+  explicit Branch(Expr condition, bool rare_else = false);
 
   /// Arm 0 runs if the condition holds.
   Scope& arm(int index) { return arms_[index]; }
@@ -25,7 +26,7 @@ class Branch {
 };
 
 /// Builds only the arm that is taken, if the condition is known.
-Expr choose(Expr condition, absl::FunctionRef<Expr()> first, absl::FunctionRef<Expr()> second);
+Expr choose(Expr condition, absl::FunctionRef<Expr()> first, absl::FunctionRef<Expr()> second, bool rare_else = false);
 
 /// Builds a loop. Values may join it until it is finished; a loop that is dropped leaves no trace.
 class Loop {

@@ -140,6 +140,8 @@ struct Instr {
   bool narrows = false;
   /// A cast of a size that is known to fit.
   bool lossless = false;
+  /// A branch whose second arm is not worth compiling.
+  bool rare_else = false;
   int axis = 0;
   Values operands;
   Values results;

@@ -1,5 +1,6 @@
 #include "kernels/philox.h"
 
+#include <array>
 #include <bit>
 #include <cmath>
 #include <numbers>
@@ -11,13 +12,28 @@ namespace {
 
 using Block = std::array<uint32_t, 4>;
 
+[[gnu::always_inline]] inline Block generate(const Philox& from, uint64_t offset) {
+  const auto low = [](uint64_t x) { return static_cast<uint32_t>(x); };
+  const auto high = [](uint64_t x) { return static_cast<uint32_t>(x >> 32); };
+  Block x{low(from.block + offset), high(from.block + offset), low(from.stream), high(from.stream)};
+#pragma GCC unroll 10
+  for (uint32_t round = 0; round < 10; ++round) {
+    const uint64_t first = uint64_t{0xd2511f53U} * x[0];
+    const uint64_t second = uint64_t{0xcd9e8d57U} * x[2];
+    x = {high(second) ^ x[1] ^ (low(from.key) + round * 0x9e3779b9U), low(second),
+         high(first) ^ x[3] ^ (high(from.key) + round * 0xbb67ae85U), low(first)};
+  }
+  return x;
+}
+
 /// The values that one block gives.
 template <class T>
 using Group = std::array<T, sizeof(Block) / sizeof(T)>;
 
 template <class T>
-Group<T> uniforms(const Block& words) {
+[[gnu::always_inline]] inline Group<T> uniforms(const Block& words) {
   Group<T> group;
+#pragma GCC unroll 4
   for (size_t i = 0; i < group.size(); ++i) {
     if constexpr (sizeof(T) == 4) {
       group[i] = std::bit_cast<float>(0x3f800000U | (words[i] & 0x7fffffU)) - 1;
@@ -50,7 +66,10 @@ void fill_groups(const ArrayView& out, Draw draw) {
   parallel_for((count + kSize - 1) / kSize, count * kWorkPerValue, [&](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index) {
       const Group<T> group = draw(index);
-      std::copy_n(group.begin(), std::min(kSize, count - index * kSize), values.begin() + index * kSize);
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < kSize; ++i) {
+        if (index * kSize + i < count) values[index * kSize + i] = group[i];
+      }
     }
   });
 }
@@ -62,31 +81,16 @@ void visit_floats(const ArrayView& out, Visitor visitor) {
 
 }  // namespace
 
-Block Philox::generate(uint64_t offset) const {
-  const uint64_t low = block + offset;
-  Block x{static_cast<uint32_t>(low), static_cast<uint32_t>(low >> 32), static_cast<uint32_t>(stream),
-          static_cast<uint32_t>(stream >> 32)};
-  auto key0 = static_cast<uint32_t>(key);
-  auto key1 = static_cast<uint32_t>(key >> 32);
-  for (int round = 0; round < 10; ++round, key0 += 0x9e3779b9U, key1 += 0xbb67ae85U) {
-    const uint64_t first = uint64_t{0xd2511f53U} * x[0];
-    const uint64_t second = uint64_t{0xcd9e8d57U} * x[2];
-    x = {static_cast<uint32_t>(second >> 32) ^ x[1] ^ key0, static_cast<uint32_t>(second),
-         static_cast<uint32_t>(first >> 32) ^ x[3] ^ key1, static_cast<uint32_t>(first)};
-  }
-  return x;
-}
-
 void fill_uniform(Philox from, const ArrayView& out) {
   visit_floats(
-      out, [&]<class T>(T) { fill_groups<T>(out, [&](int64_t index) { return uniforms<T>(from.generate(index)); }); });
+      out, [&]<class T>(T) { fill_groups<T>(out, [&](int64_t index) { return uniforms<T>(generate(from, index)); }); });
 }
 
 void fill_uniform_integers(Philox from, int64_t low, int64_t high, const ArrayView& out) {
   const auto fill = [&]<class T>(T) {
     const auto range = static_cast<T>(static_cast<T>(high) - static_cast<T>(low));
     fill_groups<T>(out, [&](int64_t index) {
-      auto group = std::bit_cast<Group<T>>(from.generate(index));
+      auto group = std::bit_cast<Group<T>>(generate(from, index));
       for (T& value : group) value = static_cast<T>(low) + value % range;
       return group;
     });
@@ -96,7 +100,7 @@ void fill_uniform_integers(Philox from, int64_t low, int64_t high, const ArrayVi
 
 void fill_normal(Philox from, const ArrayView& out) {
   visit_floats(
-      out, [&]<class T>(T) { fill_groups<T>(out, [&](int64_t index) { return normals<T>(from.generate(index)); }); });
+      out, [&]<class T>(T) { fill_groups<T>(out, [&](int64_t index) { return normals<T>(generate(from, index)); }); });
 }
 
 void fill_truncated_normal(Philox from, const ArrayView& out) {
@@ -105,7 +109,7 @@ void fill_truncated_normal(Philox from, const ArrayView& out) {
       Group<T> group;
       size_t kept = 0;
       for (uint64_t offset = index * kBlocksPerValue * group.size() / 4; kept < group.size(); ++offset) {
-        for (const T value : normals<T>(from.generate(offset))) {
+        for (const T value : normals<T>(generate(from, offset))) {
           if (std::abs(value) < 2 && kept < group.size()) group[kept++] = value;
         }
       }

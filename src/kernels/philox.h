@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 
 #include "tensor/array.h"
@@ -12,8 +11,6 @@ struct Philox {
   uint64_t key;
   uint64_t stream;
   uint64_t block;
-
-  std::array<uint32_t, 4> generate(uint64_t offset) const;
 };
 
 /// Each fills `out` with the values that TensorFlow draws from the same position.

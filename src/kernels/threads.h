@@ -27,6 +27,10 @@ int available_threads();
 /// Below about this many simple operations, a second thread costs more than it gives.
 inline constexpr int64_t kParallelWork = int64_t{1} << 16;
 
+/// A loop that only streams through memory gains less, since its data must change cores. Its work
+/// counts for this many times less.
+inline constexpr int64_t kStreamingDiscount = 8;
+
 /// Calls `body` on ranges that cover [0, count), on several threads if `work` is worth it. The
 /// caller takes whatever no worker has claimed, so a busy core never holds it up for long.
 /// `body` must not throw.

@@ -40,6 +40,13 @@ struct Pack {
   friend Mask operator<=(Pack a, Pack b) { return a.value <= b.value; }
   friend Pack select(Mask mask, Pack a, Pack b) { return {hn::IfThenElse(mask, a.value, b.value)}; }
   friend Pack fma(Pack a, Pack b, Pack c) { return {hn::MulAdd(a.value, b.value, c.value)}; }
+  friend Pack call_where(Mask mask, T (*function)(T), Pack a, Pack otherwise) {
+    if (hn::AllFalse(Tag(), mask)) return otherwise;
+    T lanes[kLanes];
+    a.store(lanes);
+    for (T& lane : lanes) lane = function(lane);
+    return select(mask, load(lanes), otherwise);
+  }
   friend Pack sqrt(Pack a) { return {hn::Sqrt(a.value)}; }
   friend Pack floor(Pack a) { return {hn::Floor(a.value)}; }
   friend Pack ceil(Pack a) { return {hn::Ceil(a.value)}; }
@@ -87,7 +94,7 @@ void map_elements(const void* a, const void* b, const void* c, void* out, int64_
 
 MapFunction find_map(TypedFn typed) {
   return visit_fn<MapFunction>(typed, []<Fn kFn, class T, class U>() -> MapFunction {
-    if constexpr (kFn >= Fn::kFloor && kFn <= Fn::kTanh) {
+    if constexpr (kFn >= Fn::kFloor && kFn <= Fn::kCos) {
       return map_packs<kFn, T>;
     } else {
       return map_elements<kFn, T, U>;
@@ -96,7 +103,9 @@ MapFunction find_map(TypedFn typed) {
 }
 
 template <Fn kFn, class T>
-EDDYFLOW_INLINE void combine(Stored<T>* sums, const Stored<T>* terms, int64_t count) {
+EDDYFLOW_INLINE void combine(Stored<T>* __restrict sums, const Stored<T>* __restrict terms, int64_t count) {
+  // Once unrolled, a loop of selects is no longer vectorised.
+#pragma GCC unroll 1
   for (int64_t i = 0; i < count; ++i) {
     sums[i] = formulas::apply<kFn, T>(element<T>(sums, i), element<T>(terms, i), Scalar<T>{}).value;
   }

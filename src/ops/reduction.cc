@@ -83,9 +83,11 @@ void add_arg_reduction(const char* name, Fn fn) {
         if (is_floating(x.dtype())) x = select(eq(x, x), x, l.builder.scalar(x.dtype(), identity_of(fn, x.dtype())));
         Exprs along(x.rank(), l.builder.index(1));
         along[axis] = x.dim(axis);
-        const Expr none = narrow_size(x.dim(axis), dtype);
-        const Expr positions = select(eq(x, reduce(fn, x, 1U << axis)), reshape(iota(x.dim(axis), dtype), along), none);
-        l.out(remove_axis(reduce(Fn::kMin, positions, 1U << axis), axis));
+        require_at_run_time(x.dim(axis) <= std::numeric_limits<int32_t>::max(),
+                            "an axis of {} elements is not implemented", {x.dim(axis)}, ErrorCode::kUnimplemented);
+        const Expr none = cast(x.dim(axis), int32);
+        const Expr positions = select(eq(x, reduce(fn, x, 1U << axis)), reshape(iota(x.dim(axis), int32), along), none);
+        l.out(cast(remove_axis(reduce(Fn::kMin, positions, 1U << axis), axis), dtype));
       });
 }
 

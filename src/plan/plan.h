@@ -117,6 +117,8 @@ struct RuntimeCall {
 struct If {
   Slot condition;
   std::array<Block, 2> arms;
+  /// The second arm holds no branch or loop, and is not worth compiling.
+  bool rare_else;
 };
 
 struct Loop {

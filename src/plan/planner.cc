@@ -28,8 +28,8 @@ void for_each_deep_use(const Instr& instr, absl::FunctionRef<void(Value*)> visit
 }
 
 int cost_of(Fn fn) {
-  if (fn == Fn::kPow || fn == Fn::kFloorMod || (fn >= Fn::kSin && fn <= Fn::kErf)) return 64;
-  return fn >= Fn::kExp && fn <= Fn::kTanh ? 8 : 1;
+  if (fn == Fn::kPow || fn == Fn::kFloorMod || fn == Fn::kErf) return 64;
+  return fn >= Fn::kExp && fn <= Fn::kCos ? 8 : 1;
 }
 
 std::vector<int> assign_scratch(const std::vector<ir::Term>& terms) {
@@ -199,7 +199,8 @@ class BlockPlanner {
     std::erase_if(given, [&](const Value* value) { return value->def == &instr; });
     std::erase_if(dying_, [&](const Value* value) { return value->def != &instr; });
     emit(If{layout_.slot(instr.operands[0]),
-            {plan_inner(instr.regions[0], given, instr.results), plan_inner(instr.regions[1], given, instr.results)}});
+            {plan_inner(instr.regions[0], given, instr.results), plan_inner(instr.regions[1], given, instr.results)},
+            instr.rare_else});
   }
 
   void loop(const Instr& instr) {

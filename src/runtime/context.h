@@ -27,6 +27,11 @@ class Context {
     work_ += operations;
     if (work_ >= next_poll_) poll();
   }
+  /// The same for work that compiling would not speed up, which `work` leaves out.
+  void spend_in_library(int64_t operations) {
+    next_poll_ -= operations;
+    spend(0);
+  }
   int64_t work() const { return work_; }
 
   Arrays arguments;

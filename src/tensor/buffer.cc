@@ -93,10 +93,9 @@ void Buffer::destroy() { pool.give(this); }
 const void* Buffer::this_thread() { return &pool; }
 
 void reserve(Ref<Buffer>& buffer, int64_t kept, int64_t bytes) {
-  const bool exclusive = buffer && buffer->is_exclusive();
-  if (exclusive && bytes <= buffer->capacity()) return;
-  Ref<Buffer> larger = Buffer::allocate(exclusive ? std::max(bytes, 2 * buffer->capacity()) : bytes);
-  if (buffer) std::memcpy(larger->data(), buffer->data(), std::min(kept, bytes));
+  if (buffer->has_room_for(bytes)) return;
+  Ref<Buffer> larger = Buffer::allocate(buffer->is_exclusive() ? std::max(bytes, 2 * buffer->capacity()) : bytes);
+  std::memcpy(larger->data(), buffer->data(), std::min(kept, bytes));
   buffer = std::move(larger);
 }
 

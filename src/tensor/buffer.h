@@ -21,8 +21,9 @@ class Buffer final : public Object {
 
   /// Whether the caller's reference is the only one that could see a write.
   bool is_exclusive() const {
-    return references() == (lender_.load(std::memory_order_relaxed) == this_thread() ? 2 : 1);
+    return references() == 1 || (references() == 2 && lender_.load(std::memory_order_relaxed) == this_thread());
   }
+  bool has_room_for(int64_t bytes) const { return bytes <= capacity_ && is_exclusive(); }
   /// While a locked variable lends its buffer to this thread, its own reference does not count.
   void set_lent(bool lent) { lender_.store(lent ? this_thread() : nullptr, std::memory_order_relaxed); }
 

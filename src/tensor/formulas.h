@@ -185,6 +185,37 @@ EDDYFLOW_INLINE V log1p(V x) {
   return select(u == one, x, select(u == x, log(u), result));
 }
 
+/// The sum of (-z)^j / (kFrom + 2j)! up to kTo!: the tail of a sine's or a cosine's series.
+template <int kFrom, int kTo, class V>
+EDDYFLOW_INLINE V trig_series(V minus_z) {
+  const V term = literal(minus_z, inverse_factorial(kFrom));
+  if constexpr (kFrom == kTo) {
+    return term;
+  } else {
+    return fma(trig_series<kFrom + 2, kTo>(minus_z), minus_z, term);
+  }
+}
+
+/// sin(x + kQuarters * pi / 2). Arguments too large for three parts of pi go to `library`.
+template <int kQuarters, class V>
+EDDYFLOW_INLINE V shifted_sine(V x, typename V::Type (*library)(typename V::Type)) {
+  const V n = round_even(x * literal(x, 2 * std::numbers::inv_pi));
+  V r = fma(n, literal(x, kIsSingle<V> ? -0x1.921fb6p+0 : -0x1.921fb54442d18p+0), x);
+  r = fma(n, literal(x, kIsSingle<V> ? 0x1.777a5cp-25 : -0x1.1a62633145c07p-54), r);
+  r = fma(n, literal(x, kIsSingle<V> ? 0x1.ee59dap-50 : 0x1.f1976b7ed8fbcp-110), r);
+  const V minus_z = negate(r * r);
+  const V sine = fma(r * minus_z, trig_series<3, (kIsSingle<V> ? 9 : 17)>(minus_z), r);
+  const V cosine = trig_series<0, (kIsSingle<V> ? 10 : 16)>(minus_z);
+
+  // The two low bits of the quadrant, each moved to the place of the sign.
+  constexpr int kSignBit = 8 * sizeof(typename V::Type) - 1;
+  const V quadrant = n + literal(x, 1.5 * kIntegerBase<V> + kQuarters);
+  const auto odd = (quadrant.template shift_left<kSignBit>() | literal(x, 1)) < literal(x, 0);
+  V result = select(odd, cosine, sine) ^ (quadrant.template shift_left<kSignBit - 1>() & literal(x, -0.0));
+  if constexpr (kQuarters == 0) result = select(x == literal(x, 0), x, result);
+  return call_where(literal(x, kIsSingle<V> ? 1e5 : 1e9) < magnitude(x), library, x, result);
+}
+
 /// Integer division toward zero. The two cases that would trap divide by 1 instead.
 template <class V>
 EDDYFLOW_INLINE V quotient(V a, V b) {
@@ -261,8 +292,8 @@ EDDYFLOW_INLINE auto apply(First a, [[maybe_unused]] V b, [[maybe_unused]] V c) 
   else if constexpr (kFn == Fn::kLog) return formulas::log(a);
   else if constexpr (kFn == Fn::kLog1p) return formulas::log1p(a);
   else if constexpr (kFn == Fn::kTanh) return formulas::tanh(a);
-  else if constexpr (kFn == Fn::kSin) return call(library_math::sin<T>, a);
-  else if constexpr (kFn == Fn::kCos) return call(library_math::cos<T>, a);
+  else if constexpr (kFn == Fn::kSin) return shifted_sine<0>(a, library_math::sin<T>);
+  else if constexpr (kFn == Fn::kCos) return shifted_sine<1>(a, library_math::cos<T>);
   else if constexpr (kFn == Fn::kErf) return call(library_math::erf<T>, a);
   else if constexpr (kFn == Fn::kAdd) return a + b;
   else if constexpr (kFn == Fn::kSub) return a - b;

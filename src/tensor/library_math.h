@@ -2,7 +2,7 @@
 
 namespace eddyflow::library_math {
 
-// Functions without a vector formula. Every tier calls these very functions, one element at a time.
+// For what no vector formula covers. Every tier calls these very functions, one element at a time.
 template <class T>
 T sin(T x);
 template <class T>

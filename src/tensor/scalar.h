@@ -52,6 +52,10 @@ struct Scalar {
   EDDYFLOW_INLINE friend Scalar floor(Scalar a) { return {std::floor(a.value)}; }
   EDDYFLOW_INLINE friend Scalar ceil(Scalar a) { return {std::ceil(a.value)}; }
   EDDYFLOW_INLINE friend Scalar round_even(Scalar a) { return {std::nearbyint(a.value)}; }
+  /// `function(a)` where the mask is set, which is seldom.
+  EDDYFLOW_INLINE friend Scalar call_where(Mask mask, T (*function)(T), Scalar a, Scalar otherwise) {
+    return mask.value ? Scalar{function(a.value)} : otherwise;
+  }
   EDDYFLOW_INLINE friend Scalar call(T (*function)(T), Scalar a) { return {function(a.value)}; }
   EDDYFLOW_INLINE friend Scalar call(T (*function)(T, T), Scalar a, Scalar b) { return {function(a.value, b.value)}; }
 

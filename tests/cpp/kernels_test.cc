@@ -38,8 +38,8 @@ TEST(Formulas, VectorsAndScalarsAgreeAcrossAllFloats) {
   for (uint64_t bits = 0; bits < uint64_t{1} << 32; bits += 9973)
     in.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits)));
   std::vector<float> out(in.size());
-  for (const Fn fn :
-       {Fn::kExp, Fn::kExpm1, Fn::kLog, Fn::kLog1p, Fn::kTanh, Fn::kSqrt, Fn::kFloor, Fn::kCeil, Fn::kRound}) {
+  for (const Fn fn : {Fn::kExp, Fn::kExpm1, Fn::kLog, Fn::kLog1p, Fn::kTanh, Fn::kSin, Fn::kCos, Fn::kSqrt, Fn::kFloor,
+                      Fn::kCeil, Fn::kRound}) {
     vector_kernels().map({fn, float32, float32})(in.data(), nullptr, nullptr, out.data(), std::ssize(in));
     const ScalarFunction scalar = scalar_function({fn, float32, float32});
     for (size_t i = 0; i < in.size(); ++i) {

@@ -124,10 +124,12 @@ def test_comparisons_and_logic():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh"])
+@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "sin", "cos"])
 def test_own_formulas_are_within_a_few_last_places(name, dtype):
     rng = np.random.default_rng(0)
     x = np.concatenate([rng.uniform(-80, 80, 50000), rng.uniform(-1, 1, 50000), np.exp(rng.uniform(-80, 4, 50000))])
+    if name in ("sin", "cos"):
+        x = np.concatenate([x, np.arange(1, 70000) * np.pi / 2, np.exp(rng.uniform(0, 40, 50000))])
     x = (np.abs(x) if name.startswith("log") else x).astype(dtype)
     exact = getattr(np, name)(x.astype(np.longdouble))
     error = np.abs(getattr(tf.math, name)(x).numpy() - exact) / np.spacing(np.abs(exact).astype(dtype))
@@ -137,7 +139,7 @@ def test_own_formulas_are_within_a_few_last_places(name, dtype):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_own_formulas_at_the_edges(dtype):
     x = np.array([0, -0.0, np.inf, -np.inf, np.nan, -1, 1000, -1000], dtype)
-    for name in ["exp", "expm1", "log", "log1p", "tanh"]:
+    for name in ["exp", "expm1", "log", "log1p", "tanh", "sin", "cos"]:
         with np.errstate(all="ignore"):
             np.testing.assert_allclose(getattr(tf.math, name)(x), getattr(np, name)(x), rtol=1e-6, err_msg=name)
 
