@@ -5,19 +5,20 @@
 Each engine runs in a process of its own, one after the other. A figure is the median call after a warm-up.
 """
 
+import importlib
 import json
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 WARM_UP_S, MEASURE_S = 0.2, 0.2
-Shapes = list[tuple[int, ...]]
+Shapes = Sequence[tuple[int, ...]]
 
 
 def features(tf: Any) -> dict[str, tuple[Callable[..., Any], Shapes, Shapes]]:
@@ -90,8 +91,7 @@ def calls(tf: Any, function: Callable[..., Any], arrays: list[Any]) -> Iterator[
 
 
 def measure(names: list[str]) -> dict[str, float]:
-    import tensorflow as tf  # type: ignore[import-not-found]
-
+    tf = importlib.import_module("tensorflow")
     rng = np.random.default_rng(0)
     found = {}
     for name, (function, *sizes) in features(tf).items():

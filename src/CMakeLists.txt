@@ -31,8 +31,6 @@ target_compile_features(eddyflow PUBLIC cxx_std_20)
 target_link_libraries(eddyflow PRIVATE
   eddyflow_internal kernels_avx2 kernels_avx512 protobuf::libprotobuf ${HWY_LIBRARY} ${ISAL_LIBRARY} ${CMAKE_DL_LIBS})
 target_link_options(eddyflow PRIVATE LINKER:-Bsymbolic-functions)
-# GCC would turn its pieces back into library calls.
-set_source_files_properties(kernels/strided_copy.cc PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>)
 set_source_files_properties(engine/compiler.cc PROPERTIES
   COMPILE_DEFINITIONS EDDYFLOW_CODEGEN_MODULE="$<TARGET_FILE_NAME:eddyflow_codegen>")
 

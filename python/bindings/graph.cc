@@ -44,7 +44,7 @@ void bind_graph(nb::module_& module) {
       .def_prop_ro("location", [](const Node& self) { return from_location(self.location); })
       .def("attr", attr_of);
 
-  nb::class_<Region>(module, "Region");
+  const nb::class_<Region> opaque(module, "Region");
   nb::class_<Graph>(module, "Graph")
       .def(
           "__init__",

@@ -113,7 +113,7 @@ Applied call(const OpDef& op, const nb::args& arguments, const nb::kwargs& keywo
     const std::string_view text = nb::borrow<nb::str>(key).c_str();
     text == "name" ? void(given_name = value) : attrs.add(std::string(text), to_attr(value));
   }
-  if (op.inputs.empty() && arguments.size() > 0) fail(ErrorCode::kType, "{} takes no inputs", op.name);
+  if (op.inputs.empty() && !arguments.empty()) fail(ErrorCode::kType, "{} takes no inputs", op.name);
   Inputs inputs(op, arguments);
   if (!inputs.is_complete()) inputs.convert_variables();
   graph::Graph* graph = inputs.graph();

@@ -25,8 +25,7 @@ void Tape::stop() {
 }
 
 void Tape::watch(const Tensor& tensor) {
-  tracked_.try_emplace(tensor.state());
-  if (std::ranges::count(watched_, tensor.state(), &Tensor::state) == 0) watched_.push_back(tensor);
+  if (tracked_.try_emplace(tensor.state()).second) watched_.push_back(tensor);
 }
 
 bool Tape::tracks_any(const Tensors& tensors) const {
@@ -38,8 +37,7 @@ bool Tape::notice(const graph::OpDef& op, const Tensors& inputs) {
   bool wanted = false;
   for (Tape* tape : recording()) {
     for (const Tensor& input : inputs) {
-      if (input.state()->is_trainable && tape->watch_variables_ && !tape->tracked_.contains(input.state()))
-        tape->watch(input);
+      if (input.state()->is_trainable && tape->watch_variables_) tape->watch(input);
     }
     wanted |= tape->tracks_any(inputs);
   }

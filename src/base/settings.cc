@@ -35,7 +35,7 @@ Settings from_environment() {
   result.threads = usable_cores();
   const std::string threads = variable("EDDYFLOW_THREADS", "");
   if (!threads.empty() &&
-      !(absl::SimpleAtoi(threads, &result.threads) && result.threads >= 1 && result.threads <= kMaxThreads)) {
+      (!absl::SimpleAtoi(threads, &result.threads) || result.threads < 1 || result.threads > kMaxThreads)) {
     fail(ErrorCode::kValue, "EDDYFLOW_THREADS must be a number from 1 to {}, not '{}'", kMaxThreads, threads);
   }
 

@@ -156,7 +156,8 @@ Expr narrow_size(Expr size, DType dtype) {
 
 Expr product(Builder& builder, std::span<const Expr> sizes) {
   Expr result = builder.index(1);
-  for (auto size = sizes.rbegin(); size != sizes.rend(); ++size) result = result * *size;
+  // From the last, as strides are, so that the two share their products.
+  for (size_t i = sizes.size(); i-- > 0;) result = result * sizes[i];
   return result;
 }
 

@@ -158,6 +158,16 @@ Expr retype(Expr x, const Exprs& dims) {
   return x.builder().pure({.op = Op::kReshape, .operands = {x.value()}}, {.dtype = x.dtype(), .dims = values_of(dims)});
 }
 
+/// Whether `x` looks like a loop variable that grows or shrinks at the end of its buffer, along
+/// `axis`. Such a one is resized where it is, and not copied.
+bool is_resizable(Expr x, int axis) {
+  const Instr* def = x.value()->def;
+  const bool carried = def != nullptr &&
+                       (def->op == Op::kLoop || def->op == Op::kIf || def->op == Op::kUpdate || def->op == Op::kResize);
+  const Exprs dims = x.dims();
+  return carried && !dims[axis].known() && product(x.builder(), std::span(dims).first(axis)).known() == 1;
+}
+
 void pass_through(Call& call) { call.set(0, call.array(0)); }
 
 }  // namespace
@@ -280,11 +290,7 @@ Expr concat(const Exprs& parts, int axis) {
     }
   }
 
-  // A loop variable that grows at its end stays where it is.
-  const Instr* def = first.value()->def;
-  const bool carried = def != nullptr && (def->op == Op::kLoop || def->op == Op::kIf || def->op == Op::kUpdate);
-  const bool appends =
-      carried && !first.dim(axis).known() && product(builder, std::span(dims).first(axis)).known() == 1;
+  const bool appends = is_resizable(first, axis);
   Expr result = appends ? resize(first, dims) : empty(builder, first.dtype(), dims);
   Expr start = appends ? first.dim(axis) : builder.index(0);
   for (const Expr& part : std::span(parts).subspan(appends ? 1 : 0)) {
@@ -292,6 +298,25 @@ Expr concat(const Exprs& parts, int axis) {
     start = start + part.dim(axis);
   }
   return result;
+}
+
+Exprs split(Expr x, int axis, const Exprs& sizes) {
+  Builder& builder = x.builder();
+  Exprs starts{builder.index(0)};
+  Expr valid = builder.truth(true);
+  for (const Expr& size : sizes) {
+    starts.push_back(starts.back() + size);
+    valid = valid & (size >= 0) & (size <= x.dim(axis));
+  }
+  require(valid & eq(starts.back(), x.dim(axis)), "cannot split axis {} of shape {} into sizes {}",
+          {axis, x.dims(), sizes});
+  // The first part is made last, so that it may take over the buffer.
+  Exprs parts(sizes.size());
+  for (size_t i = parts.size(); i-- > 0;) {
+    const Window window = Window::whole(x).narrow(axis, starts[i], sizes[i]);
+    parts[i] = i == 0 && is_resizable(x, axis) ? resize(x, window.dims()) : view(x, window);
+  }
+  return parts;
 }
 
 Expr size_vector(Builder& builder, const Exprs& sizes, DType dtype) {

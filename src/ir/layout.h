@@ -32,7 +32,7 @@ Expr view(Expr x, const Window& window);
 Expr update(Expr base, const Window& window, Expr x);
 Expr reshape(Expr x, const Exprs& dims);
 Expr empty(Builder& builder, DType dtype, const Exprs& dims);
-/// The elements of `x`, followed by room for more.
+/// As many of the elements of `x` as fit, followed by room for more.
 Expr resize(Expr x, const Exprs& dims);
 /// The element at a row-major position, as a scalar.
 Expr element(Expr x, int64_t position);
@@ -42,6 +42,8 @@ Expr insert_axis(Expr x, int axis);
 Expr remove_axis(Expr x, int axis);
 /// Checks that the other dimensions agree.
 Expr concat(const Exprs& parts, int axis);
+/// Checks that the sizes add up.
+Exprs split(Expr x, int axis, const Exprs& sizes);
 /// A vector of int64 scalars, converted to `dtype` after a check that they fit.
 Expr size_vector(Builder& builder, const Exprs& sizes, DType dtype);
 /// The vector 0, 1, ..., count - 1.

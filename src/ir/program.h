@@ -68,7 +68,7 @@ enum class Op : uint8_t {
   kView,     // (base, offset, strides...): a strided copy of the base's elements
   kReshape,  // (x): the same elements under other dimensions
   kEmpty,    // (): elements yet to be written, or an empty box
-  kResize,   // (x): x's elements, followed by some yet to be written
+  kResize,   // (x): x's leading elements, and any more yet to be written
   kUpdate,   // (base, x, offset, strides...): the base, with x written over a strided part
   kReduce,   // (x): fn over each chunk of `axis`
   kProduct,  // (a[batch, m, k], b[batch, k, n])

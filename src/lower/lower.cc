@@ -33,6 +33,15 @@ struct Frame {
 
 std::pair<int64_t, int> key_of(const TensorState& tensor) { return {tensor.node->id, tensor.index}; }
 
+/// `type`, without the sizes that varied in `earlier`.
+ir::Type widen_like(ir::Type type, const ir::Type& earlier) {
+  if (type.boxed || earlier.boxed) return join(type, earlier);
+  for (int axis = 0; type.rank() == earlier.rank() && axis < type.rank(); ++axis) {
+    if (earlier.dims[axis] == nullptr) type.dims[axis] = nullptr;
+  }
+  return type;
+}
+
 /// Runs an op as an eager one, once the run has shown the ranks and values that its rule needs.
 Exprs lower_late(ir::Builder& builder, const Node& node, const Exprs& inputs) {
   std::vector<ir::Type> types;
@@ -238,9 +247,14 @@ class Lowerer final : Reader {
         boundary_.read_variable(frame_->environment, handle, /*early=*/true);
       }
     }
-    // Assume that every size stays put, and try again with those that turn out not to.
+    // Assume that every size stays put, and try again with those that turn out not to. An inner
+    // loop remembers those between the tries of an outer one, or nesting would cost exponentially.
+    if (const auto known = widest_.find(&node); known != widest_.end()) {
+      std::ranges::transform(types, known->second, types.begin(), widen_like);
+    }
     while (!try_loop(node, slots, initial, types)) {
     }
+    widest_[&node] = std::move(types);
   }
 
   bool try_loop(const Node& node, const std::vector<size_t>& slots, const Exprs& initial,
@@ -300,6 +314,7 @@ class Lowerer final : Reader {
   const Boundary& boundary_;
   ir::Builder builder_;
   Frame* frame_ = nullptr;
+  absl::flat_hash_map<const Node*, std::vector<ir::Type>> widest_;
 };
 
 }  // namespace

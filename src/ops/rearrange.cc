@@ -8,21 +8,6 @@ namespace eddyflow {
 namespace ops {
 namespace {
 
-void split_into(Lowering& l, Expr x, int axis, const Exprs& sizes) {
-  Expr total = l.builder.index(0);
-  Expr valid = l.builder.truth(true);
-  for (const Expr& size : sizes) {
-    total = total + size;
-    valid = valid & (size >= 0) & (size <= x.dim(axis));
-  }
-  require(valid & eq(total, x.dim(axis)), "cannot split axis {} of shape {} into sizes {}", {axis, x.dims(), sizes});
-  Expr start = l.builder.index(0);
-  for (const Expr& size : sizes) {
-    l.out(view(x, Window::whole(x).narrow(axis, start, size)));
-    start = start + size;
-  }
-}
-
 void lower_split(Lowering& l) {
   const Expr x = l.in(1);
   const int axis = l.axis(0, x.rank());
@@ -31,7 +16,7 @@ void lower_split(Lowering& l) {
   const Expr size = x.dim(axis) / l.builder.index(parts);
   require(eq(size * l.builder.index(parts), x.dim(axis)), "cannot split axis {} of shape {} into {} equal parts",
           {axis, x.dims(), parts});
-  split_into(l, x, axis, Exprs(parts, size));
+  l.outputs = split(x, axis, Exprs(parts, size));
 }
 
 void lower_split_by_sizes(Lowering& l) {
@@ -43,7 +28,7 @@ void lower_split_by_sizes(Lowering& l) {
   Expr rest = x.dim(axis);
   for (const Expr& size : sizes) rest = rest - max(size, 0);
   for (Expr& size : sizes) size = select(eq(size, -1), rest, size);
-  split_into(l, x, axis, sizes);
+  l.outputs = split(x, axis, sizes);
 }
 
 Tensor concat_upstream(const Backprop& b, const Tensor& axis) {
@@ -179,7 +164,7 @@ const Family kFamily([] {
         const int axis = l.axis(last, l.in(0).rank());
         Exprs sizes;
         for (int i = 1; i < last; ++i) sizes.push_back(l.ranked(i, l.in(0).rank()).dim(axis));
-        split_into(l, l.in(0), axis, sizes);
+        l.outputs = split(l.in(0), axis, sizes);
       })
       .gradient([](Backprop& b) { b.give(0, [&] { return concat_upstream(b, b.node.inputs.back()); }); });
   op("Split")

@@ -51,6 +51,11 @@ EDDYFLOW_INLINE V magnitude(V x) {
   }
 }
 
+template <class V>
+EDDYFLOW_INLINE auto is_nan(V x) {
+  return !(x == x);  // NOLINT(misc-redundant-expression)
+}
+
 /// A NaN stays one.
 template <class V>
 EDDYFLOW_INLINE V clamp(V x, double low, double high) {
@@ -303,8 +308,8 @@ EDDYFLOW_INLINE auto apply(First a, [[maybe_unused]] V b, [[maybe_unused]] V c) 
   else if constexpr (kFn == Fn::kFloorDiv) return floor_div(a, b);
   else if constexpr (kFn == Fn::kFloorMod) return floor_mod(a, b);
   else if constexpr (kFn == Fn::kPow) return call(library_math::pow<T>, a, b);
-  else if constexpr (kFn == Fn::kMax) return select((a < b) | !(b == b), b, a);
-  else if constexpr (kFn == Fn::kMin) return select((b < a) | !(b == b), b, a);
+  else if constexpr (kFn == Fn::kMax) return select((a < b) | is_nan(b), b, a);
+  else if constexpr (kFn == Fn::kMin) return select((b < a) | is_nan(b), b, a);
   else if constexpr (kFn == Fn::kMulNoNan) return select(b == literal(b, 0), literal(b, 0), a * b);
   else if constexpr (kFn == Fn::kAnd) return a & b;
   else if constexpr (kFn == Fn::kOr) return a | b;

@@ -133,8 +133,9 @@ TEST(Programs, AGrowingConcatAppendsAndItsGradientSavesOnlyLengths) {
   for_each_instr(both.program->body, [&](const ir::Instr& instr) {
     resized_floats += instr.op == ir::Op::kResize && instr.result()->type.dtype == float32 ? 1 : 0;
   });
-  EXPECT_EQ(resized_floats, 1);
-  EXPECT_EQ(both.count_in_loops(ir::Op::kResize), 2);
+  // The rows grow, their gradient shrinks, and the one stack holds lengths.
+  EXPECT_EQ(resized_floats, 2);
+  EXPECT_EQ(both.count_in_loops(ir::Op::kResize), 3);
 }
 
 TEST(Programs, WhatDoesNotChangeIsComputedBeforeTheLoop) {

@@ -1,7 +1,7 @@
 """The ways in which one function of tensors can be run."""
 
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import eddyflow as tf
 import numpy as np
@@ -43,10 +43,8 @@ def with_symbolic_sizes(function, arrays):
     compiled = tf.function(
         function, input_signature=[tf.TensorSpec([None] * array.ndim, array.dtype) for array in arrays]
     )
-    try:
+    with suppress(tf.errors.InvalidArgumentError):  # The program for those sizes exists all the same.
         compiled(*(np.ones([size + 1 for size in array.shape], array.dtype) for array in arrays))
-    except tf.errors.InvalidArgumentError:
-        pass  # The program for those sizes exists all the same.
     return values(compiled(*arrays))
 
 

@@ -104,6 +104,15 @@ def test_a_growing_loop_has_the_values_of_the_plain_one():
     check_op(grow, reference, [sample(2), np.int32(100)], differentiable=False)
 
 
+def test_growing_loops_may_be_nested_deeply(tier):
+    def nest(depth, s):
+        if depth == 0:
+            return s
+        return repeat(1, lambda i, s: [nest(depth - 1, tf.concat([s, s[:1]], 0))], s, invariants=[VECTOR])[0]
+
+    assert tf.function(nest)(40, tf.ones([1])).shape == [41]
+
+
 def test_an_update_in_place_spares_what_is_still_used():
     def shared(x):
         longer, doubled, same = repeat(

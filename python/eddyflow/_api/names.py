@@ -30,7 +30,8 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
         FailedPreconditionError InternalError InvalidArgumentError NotFoundError OpError OperatorNotAllowedInGraphError
         OutOfRangeError ResourceExhaustedError UnimplementedError UnknownError"""),
     (V1, (_TOP,), "errors", "OpError"),
-    (BOTH, ("nest", "python.util.nest"), "nest", "assert_same_structure flatten is_nested map_structure pack_sequence_as"),
+    (BOTH, ("nest", "python.util.nest"), "nest",
+        "assert_same_structure flatten is_nested map_structure pack_sequence_as"),
     # Graphs and tensors
     (BOTH, (_TOP, "python.framework.ops"), "graph", "Graph Operation executing_eagerly"),
     (V1, (_TOP, "python.framework.ops"), "graph", """GraphKeys add_to_collection add_to_collections get_collection
@@ -44,7 +45,8 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
     (BOTH, ("python.framework.ops",), "tensor", "Tensor convert_to_tensor=convert_to_tensor_v1"),
     (BOTH, ("python.framework.constant_op",), "tensor", "constant=constant_v2"),
     (V1, (_TOP,), "session", "InteractiveSession Session"),
-    (V1, (_TOP,), "protos", "AttrValue ConfigProto Event GPUOptions GraphDef GraphOptions NodeDef OptimizerOptions Summary"),
+    (V1, (_TOP,), "protos",
+        "AttrValue ConfigProto Event GPUOptions GraphDef GraphOptions NodeDef OptimizerOptions Summary"),
     (V1, ("summary",), "summary", "FileWriter"),
     (V1, ("train",), "summary", "summary_iterator"),
     (BOTH, ("config", "config.experimental"), "devices", "list_physical_devices"),
@@ -55,8 +57,8 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
         sin sqrt square subtract tanh"""),
     (BOTH, ("math", "python.ops.math_ops"), "raw", """ceil divide_no_nan erf expm1 floordiv floormod is_finite is_inf
         is_nan log log1p mod=floormod multiply_no_nan reciprocal rsqrt softplus squared_difference"""),
-    (V1, (_TOP,), "raw", """ceil div_no_nan=divide_no_nan erf expm1 floordiv floor_div=floordiv floormod is_finite is_inf
-        is_nan log log1p mod=floormod reciprocal rsqrt squared_difference"""),
+    (V1, (_TOP,), "raw", """ceil div_no_nan=divide_no_nan erf expm1 floordiv floor_div=floordiv floormod is_finite
+        is_inf is_nan log log1p mod=floormod reciprocal rsqrt squared_difference"""),
     (BOTH, (_TOP,), "raw", "realdiv truncatediv"),
     (BOTH, (_TOP, "math", "python.ops.math_ops"), "operators", "divide=true_divide truediv=true_divide"),
     (BOTH, (_TOP, "math", "python.ops.math_ops"), "math_ops", "add_n"),
@@ -71,7 +73,8 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
     (BOTH, (_TOP, "python.ops.array_ops"), "array_ops", """broadcast_to concat expand_dims fill identity newaxis one_hot
         ones rank reshape reverse slice split squeeze stack stop_gradient tile unstack zeros"""),
     (V2, (_TOP, "python.ops.array_ops"), "array_ops", "gather ones_like pad shape size transpose where zeros_like"),
-    (V1, (_TOP, "python.ops.array_ops"), "array_ops", _v1("gather ones_like pad shape size transpose where zeros_like")),
+    (V1, (_TOP, "python.ops.array_ops"), "array_ops",
+        _v1("gather ones_like pad shape size transpose where zeros_like")),
     (V1, (_TOP, "python.ops.array_ops"), "array_ops", "placeholder placeholder_with_default where_v2=where"),
     (BOTH, (_TOP, "python.ops.math_ops"), "array_ops", "range"),
     (BOTH, (_TOP, "linalg"), "array_ops", "eye"),
@@ -103,11 +106,13 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
     (V2, (_TOP,), "variables", "Variable"),
     (V1, (_TOP,), "variables", "Variable=VariableV1"),
     (BOTH, (_TOP,), "state_ops", "trainable_variables"),
-    (V1, (_TOP, "python.ops.state_ops"), "state_ops", "assign assign_add assign_sub scatter_add scatter_sub scatter_update"),
+    (V1, (_TOP, "python.ops.state_ops"), "state_ops",
+        "assign assign_add assign_sub scatter_add scatter_sub scatter_update"),
     (V1, (_TOP,), "state_ops", """all_variables=global_variables global_variables global_variables_initializer
         initialize_all_variables=global_variables_initializer is_variable_initialized local_variables
         local_variables_initializer variables_initializer"""),
-    (V1, (_TOP, "python.ops.variable_scope"), "variable_scope", "AUTO_REUSE VariableScope get_variable get_variable_scope variable_scope"),
+    (V1, (_TOP, "python.ops.variable_scope"), "variable_scope",
+        "AUTO_REUSE VariableScope get_variable get_variable_scope variable_scope"),
     (BOTH, (_TOP,), "initializers", "constant_initializer=Constant ones_initializer=Ones zeros_initializer=Zeros"),
     (V2, (_TOP,), "initializers", "random_normal_initializer=RandomNormal random_uniform_initializer=RandomUniform"),
     (V1, (_TOP,), "initializers", """glorot_normal_initializer=GlorotNormal glorot_uniform_initializer=GlorotUniform

@@ -32,7 +32,10 @@ class Namespace(ModuleType):
         path = [*self._path, name]
         dotted = ".".join(path)
         if self._api == 2 and names.lookup(1, path) is not None:
-            return f"tf.{dotted} belongs to TensorFlow 1. Use `eddyflow run --api 1`, `import eddyflow.v1 as tf`, or tf.compat.v1.{dotted}"
+            return (
+                f"tf.{dotted} belongs to TensorFlow 1. Use `eddyflow run --api 1`, `import eddyflow.v1 as tf`, "
+                f"or tf.compat.v1.{dotted}"
+            )
         return f"tf.{dotted} is not implemented in Eddyflow"
 
     def __getattr__(self, name: str) -> Any:

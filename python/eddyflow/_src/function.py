@@ -29,7 +29,7 @@ def functions_run_eagerly() -> bool:
     return _run_eagerly
 
 
-def _key(value: Any, tensors: list[Tensor]) -> Hashable:
+def _key(value: Any, tensors: list[Tensor]) -> object:
     """What a trace depends on: tensors by dtype and shape, Python values by equality, and the rest by identity."""
     if isinstance(value, (np.ndarray, np.generic)):
         value = convert_to_tensor(value)

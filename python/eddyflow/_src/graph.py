@@ -104,6 +104,10 @@ class Graph(_core.Graph):
             self._operations[node.name] = Operation(self, node)
         return self._operations[node.name]
 
+    def _admit_variable(self, initial_value: Any) -> Any:
+        """Called before a variable is made while this is the default graph. Gives the initial value to use."""
+        return initial_value
+
     def as_default(self) -> AbstractContextManager[Any]:
         return using(self)
 

@@ -34,7 +34,7 @@ def _vector(items: list[Any]) -> Any:
     return [ops.Cast(item, DstT=dtypes.int64) if is_tensor(item) and item.dtype.size == 4 else item for item in items]
 
 
-def parse(index: Any) -> tuple[list[Any], dict[str, int]]:
+def parse(index: Any) -> tuple[list[Any], dict[str, Any]]:
     """The inputs `begin`, `end` and `strides`, and the masks."""
     masks = dict.fromkeys(_MASKS, 0)
     bounds: list[tuple[Any, Any, Any]] = []

@@ -25,7 +25,8 @@ def flatten_up_to(shallow_tree: Any, input_tree: Any) -> list[Any]:
         return [input_tree]
     if not is_nested(input_tree) or list(_keys(shallow_tree)) != list(_keys(input_tree)):
         raise ValueError(
-            f"The two structures don't have the same nested structure: {outline(shallow_tree)} and {outline(input_tree)}"
+            "The two structures don't have the same nested structure: "
+            f"{outline(shallow_tree)} and {outline(input_tree)}"
         )
     return [part for key in _keys(shallow_tree) for part in flatten_up_to(shallow_tree[key], input_tree[key])]
 

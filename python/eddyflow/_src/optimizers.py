@@ -73,7 +73,8 @@ class Optimizer:
         pairs = list(grads_and_vars)
         if all(gradient is None for gradient, _ in pairs):
             raise ValueError(
-                f"No gradients provided for any variable: {[variable.name for _, variable in pairs]}. The loss does not depend on them."
+                f"No gradients provided for any variable: {[variable.name for _, variable in pairs]}. "
+                "The loss does not depend on them."
             )
         with name_scope(name, self._name, pairs) as scope:
             updates = [self._update(gradient, variable) for gradient, variable in pairs if gradient is not None]

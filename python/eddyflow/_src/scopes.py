@@ -80,6 +80,6 @@ def init_scope() -> Iterator[None]:
     """Leaves every function being traced, every loop and branch, and all control dependencies."""
     scope = current_name_scope()
     graph = outermost_graph()
-    with using(graph), name_scope(scope), control_dependencies(None):
-        with nullcontext() if graph is None else assigned(graph, "_region", graph._root):
-            yield
+    at_root = nullcontext() if graph is None else assigned(graph, "_region", graph._root)
+    with using(graph), name_scope(scope), control_dependencies(None), at_root:
+        yield

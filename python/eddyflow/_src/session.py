@@ -20,7 +20,8 @@ from eddyflow._src.tensor import SymbolicTensor, Tensor, is_tensor
 def _feed_value(value: Any, dtype: dtypes.DType, tensor: Any) -> Array:
     if is_tensor(value):
         raise TypeError(
-            f"The value of a feed cannot be a tf.Tensor object, as it is for {tensor.name}. Feed a number, a list or a NumPy array."
+            f"The value of a feed cannot be a tf.Tensor object, as it is for {tensor.name}. Feed a number, "
+            "a list or a NumPy array."
         )
     if dtype is dtypes.string:
         return to_array(value, dtype)[0]

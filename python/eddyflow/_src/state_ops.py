@@ -29,7 +29,8 @@ def assign(
         value = convert_to_tensor(value, dtype_hint=ref.dtype)
         if value.shape != ref.shape or not ref.shape.is_fully_defined():
             raise NotImplementedError(
-                "assign: changing a variable's static shape is not implemented. Make the variable with validate_shape=False."
+                "assign: changing a variable's static shape is not implemented. "
+                "Make the variable with validate_shape=False."
             )
     return update(ref, ops.Assign, ops.AssignVariableOp, value, name=name)
 

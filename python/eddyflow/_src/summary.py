@@ -26,7 +26,7 @@ class FileWriter:
         graph_def: Any = None,
         filename_suffix: str | None = None,
     ) -> None:
-        self._logdir = os.fspath(logdir)
+        self._logdir: str = os.fspath(logdir)
         self._suffix = filename_suffix or ""
         self._file: _core.RecordWriter | None = None
         self.reopen()

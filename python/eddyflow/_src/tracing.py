@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -78,9 +79,9 @@ class ConcreteFunction:
 
         with using(graph):
             symbolic = {
-                name: nest.map_structure(lambda leaf, name=name: placeholder(name, leaf), value)
+                name: nest.map_structure(functools.partial(placeholder, name), value)
                 for name, value in self._specs.items()
-            }  # type: ignore[misc]
+            }
             call = inspect.BoundArguments(self._signature, symbolic)
             result = nest.map_structure(
                 lambda leaf: None if isinstance(leaf, Operation) else leaf, function(*call.args, **call.kwargs)
@@ -132,7 +133,8 @@ class ConcreteFunction:
                     values.append(convert_to_tensor(value, dtype_hint=spec.dtype))
                     if not spec.is_compatible_with(values[-1]):
                         raise TypeError(
-                            f"The argument `{name}` must fit {spec!r}, but has shape {values[-1].shape} and dtype {values[-1].dtype.name}."
+                            f"The argument `{name}` must fit {spec!r}, "
+                            f"but has shape {values[-1].shape} and dtype {values[-1].dtype.name}."
                         )
                 elif value is not spec and not (type(value) is type(spec) and (value == spec) is True):
                     raise TypeError(f"The argument `{name}` was traced as {spec!r}, and cannot be {value!r}.")

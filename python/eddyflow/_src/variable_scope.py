@@ -15,7 +15,7 @@ from eddyflow._src.errors import reject
 from eddyflow._src.graph import GraphKeys, assigned, get_default_graph, outermost_graph
 from eddyflow._src.scopes import init_scope, name_scope
 from eddyflow._src.shapes import TensorShape
-from eddyflow._src.variables import Variable, VariableV1
+from eddyflow._src.variables import Variable, make_variable_v1
 
 
 class _Reuse(enum.Enum):
@@ -158,7 +158,8 @@ def _check_shared(found: Variable, name: str, shape: TensorShape, dtype: Any) ->
         raise ValueError(f"Trying to share variable {name}, but specified shape {shape} and found shape {found.shape}.")
     if dtype is not None and dtypes.as_dtype(dtype).base_dtype is not found.dtype.base_dtype:
         raise ValueError(
-            f"Trying to share variable {name}, but specified dtype {dtypes.as_dtype(dtype).name} and found dtype {found.dtype.name}."
+            f"Trying to share variable {name}, "
+            f"but specified dtype {dtypes.as_dtype(dtype).name} and found dtype {found.dtype.name}."
         )
     return found
 
@@ -207,19 +208,21 @@ def get_variable(
     if name in store.variables and is_shared:
         if not scope.reuse:
             raise ValueError(
-                f"Variable {name} already exists, disallowed. Did you mean to set reuse=True or reuse=tf.AUTO_REUSE in VarScope?"
+                f"Variable {name} already exists, disallowed. "
+                "Did you mean to set reuse=True or reuse=tf.AUTO_REUSE in VarScope?"
             )
         return _check_shared(store.variables[name], name, shape, dtype)
     if scope.reuse is True and is_shared:
         raise ValueError(
-            f"Variable {name} does not exist, or was not created with tf.get_variable(). Did you mean to set reuse=tf.AUTO_REUSE in VarScope?"
+            f"Variable {name} does not exist, or was not created with tf.get_variable(). "
+            "Did you mean to set reuse=tf.AUTO_REUSE in VarScope?"
         )
 
     if not from_value:
         dtype = dtypes.as_dtype(dtype or scope.dtype).base_dtype
         initializer = _initial_value(name, initializer, shape, dtype)
     with name_scope(None):
-        variable = VariableV1(
+        variable = make_variable_v1(
             initializer,
             trainable,
             collections=collections,

@@ -13,7 +13,7 @@ import numpy as np
 from eddyflow import _core
 from eddyflow._src import behavior, dtypes, indexing
 from eddyflow._src.errors import reject
-from eddyflow._src.graph import Graph, GraphKeys, Operation, outermost_graph, using
+from eddyflow._src.graph import Graph, GraphKeys, Operation, get_default_graph, outermost_graph, using
 from eddyflow._src.operators import VariableBase
 from eddyflow._src.raw import ops
 from eddyflow._src.scopes import init_scope, name_scope
@@ -32,7 +32,7 @@ class _ChoosesKind(type):
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         if cls is VariableV1:
-            return _variable_v1(*args, **kwargs)
+            return make_variable_v1(*args, **kwargs)
         return type.__call__(ResourceVariable if cls is Variable else cls, *args, **kwargs)
 
 
@@ -68,9 +68,7 @@ class Variable(VariableBase, metaclass=_ChoosesKind):
             raise ValueError("`initial_value` must be specified.")
         self.trainable = trainable is None or bool(trainable)
         self.constraint = constraint
-        tracing = _core.current_graph()
-        if tracing is not None and tracing.building_function:
-            initial_value = tracing._admit_variable(initial_value)
+        initial_value = get_default_graph()._admit_variable(initial_value)
 
         with init_scope(), name_scope(name, "Variable", [initial_value]) as scope:
             if callable(initial_value):
@@ -86,7 +84,8 @@ class Variable(VariableBase, metaclass=_ChoosesKind):
                 return
             if shape is None and validate_shape and not value.shape.is_fully_defined():
                 raise ValueError(
-                    f"initial_value must have a shape specified, but has {value.shape}. Pass validate_shape=False to let it vary."
+                    f"initial_value must have a shape specified, but has {value.shape}. "
+                    "Pass validate_shape=False to let it vary."
                 )
             self.name = scope.removesuffix("/") + ":0"
             self.initial_value = value
@@ -341,7 +340,7 @@ class _UpdatedVariable(ResourceVariable):
         return self._write if self._element is None else self._element
 
 
-def _variable_v1(
+def make_variable_v1(
     initial_value: Any = None,
     trainable: bool | None = None,
     collections: Any = None,
