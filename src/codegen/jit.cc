@@ -49,6 +49,7 @@ class Jit {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
     auto host = checked(llvm::orc::JITTargetMachineBuilder::detectHost());
+    host.setCodeGenOptLevel(llvm::CodeGenOptLevel::Less);
     host.getOptions().AllowFPOpFusion = llvm::FPOpFusion::Strict;
     if (!settings().allow_avx512 && host.getTargetTriple().isX86()) host.addFeatures({"-avx512f"});
     machine_ = checked(host.createTargetMachine());

@@ -40,6 +40,13 @@ llvm::Value* KernelEmitter::applies() {
   return all;
 }
 
+bool KernelEmitter::reduces_rows_of_words() const {
+  // AVX2 has no masked loads of bytes.
+  return nest_.reduced && nest_.inner && std::ranges::all_of(kernel_.accesses, [](const plan::Access& access) {
+           return size_of(access.base.dtype) > 1;
+         });
+}
+
 Size KernelEmitter::chunks() { return emitter_(kernel_.accesses.back().base.dims[kernel_.reduction->axis]); }
 
 Size KernelEmitter::extent() {
@@ -88,13 +95,23 @@ void KernelEmitter::emit_level(size_t level, const Pointers& pointers, llvm::Val
 
 void KernelEmitter::for_each_vector(llvm::Value* begin, llvm::Value* end, int width,
                                     absl::FunctionRef<void(llvm::Value*, Lanes)> body) {
+  const auto first_lanes = [&](llvm::Value* count) {
+    llvm::Value* numbers = ir_.CreateStepVector(emitter_.type(int32, width));
+    return Lanes{width, ir_.CreateICmpSLT(numbers, emitter_.splat(ir_.CreateTrunc(count, ir_.getInt32Ty()), width))};
+  };
+  if (reduces_rows_of_words() && !Size{&emitter_, end}.known()) {
+    // Each mask serves a whole column, so one masked copy of the body is as fast as two, and compiles sooner.
+    return emitter_.loop(begin, end, width, false, [&](llvm::Value* index) {
+      body(index, first_lanes(ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, ir_.CreateSub(end, index),
+                                                        ir_.getInt64(width))));
+    });
+  }
   llvm::Value* rest = ir_.CreateAnd(ir_.CreateSub(end, begin), width - 1);
   llvm::Value* tail = ir_.CreateSub(end, rest);
   emitter_.loop(begin, tail, width, unroll_, [&](llvm::Value* index) { body(index, {width}); });
   emitter_.branch(ir_.CreateIsNotNull(rest), [&] {
     if (const auto count = Size{&emitter_, rest}.known()) return body(tail, {static_cast<int>(*count)});
-    llvm::Value* numbers = ir_.CreateStepVector(emitter_.type(int32, width));
-    body(tail, {width, ir_.CreateICmpSLT(numbers, emitter_.splat(ir_.CreateTrunc(rest, ir_.getInt32Ty()), width))});
+    body(tail, first_lanes(rest));
   });
 }
 

@@ -25,6 +25,7 @@ class KernelEmitter {
   const Axis& vector_axis() const { return nest_.inner ? *nest_.inner : *nest_.reduced; }
   int64_t vector_stride(size_t access) const { return vector_axis().strides[access].known().value_or(1); }
   DType dtype() const { return kernel_.accesses.back().base.dtype; }
+  bool reduces_rows_of_words() const;
   Size chunks();
   Pointers advance(Pointers pointers, const Axis& axis, llvm::Value* index);
   void emit_level(size_t level, const Pointers& pointers, llvm::Value* begin, llvm::Value* end);

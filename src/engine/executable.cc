@@ -12,7 +12,7 @@ namespace {
 
 // About a millisecond of interpreting.
 constexpr int64_t kHotWork = int64_t{1} << 22;
-// A plan without hot loops gains only if it is run again and again.
+// What lies outside loops gains only if it is run again and again.
 constexpr int64_t kHotRuns = 16;
 // LLVM's time grows faster than the code. A larger unit is interpreted, and its inner loops compiled.
 constexpr int64_t kMaxCompiledSteps = 4000;
@@ -39,9 +39,9 @@ Arrays Executable::run(Arrays arguments, const RunOptions& options) {
   if (code != nullptr) {
     interp::run_native(plan_, context, code);
   } else {
-    interp::run(plan_, context, compiles ? static_cast<Tiering*>(this) : nullptr);
+    const int64_t work = interp::run(plan_, context, compiles ? static_cast<Tiering*>(this) : nullptr);
     if (compiles && runs_.fetch_add(1, std::memory_order_relaxed) >= kHotRuns) {
-      warm(units_.back(), nullptr, context.work());
+      warm(units_.back(), nullptr, work);
     }
   }
   return std::move(context.results);

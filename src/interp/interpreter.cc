@@ -32,6 +32,8 @@ class Interpreter : plan::NativeContext {
     }
   }
 
+  int64_t work_outside_loops() const { return context_.work() - work_in_loops_; }
+
   void run(plan::NativeFunction code) {
     if (!code(this, frame_.words())) std::rethrow_exception(std::exchange(error_, nullptr));
   }
@@ -137,6 +139,12 @@ class Interpreter : plan::NativeContext {
   void execute(const plan::If& step) { run(step.arms[frame_.truth(step.condition) ? 0 : 1]); }
 
   void execute(const plan::Loop& loop) {
+    const int64_t before = work_in_loops_ - context_.work();
+    iterate(loop);
+    work_in_loops_ = before + context_.work();
+  }
+
+  void iterate(const plan::Loop& loop) {
     int64_t reported = context_.work();
     const auto report = [&] {
       const int64_t work = context_.work() - std::exchange(reported, context_.work());
@@ -160,13 +168,16 @@ class Interpreter : plan::NativeContext {
   Frame frame_;
   Context& context_;
   Tiering* tiering_;
+  int64_t work_in_loops_ = 0;
   std::exception_ptr error_;
 };
 
 }  // namespace
 
-void run(const plan::Plan& plan, Context& context, Tiering* tiering) {
-  Interpreter(plan, context, tiering).run(plan.body);
+int64_t run(const plan::Plan& plan, Context& context, Tiering* tiering) {
+  Interpreter interpreter(plan, context, tiering);
+  interpreter.run(plan.body);
+  return interpreter.work_outside_loops() + kStepWork * std::ssize(plan.body);
 }
 
 void run_native(const plan::Plan& plan, Context& context, plan::NativeFunction code) {

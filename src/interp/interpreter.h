@@ -16,8 +16,9 @@ class Tiering {
   ~Tiering() = default;
 };
 
-/// Interprets a plan. Without `tiering`, every loop stays in the interpreter.
-void run(const plan::Plan& plan, Context& context, Tiering* tiering);
+/// Interprets a plan, and returns the work that it took outside loops. Without `tiering`, every
+/// loop stays in the interpreter.
+int64_t run(const plan::Plan& plan, Context& context, Tiering* tiering);
 
 /// Runs code that was compiled for a whole plan.
 void run_native(const plan::Plan& plan, Context& context, plan::NativeFunction code);
