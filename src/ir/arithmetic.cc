@@ -2,7 +2,7 @@
 
 #include <absl/strings/str_split.h>
 
-#include "ir/layout.h"
+#include "ir/broadcast.h"
 #include "tensor/float_mode.h"
 
 namespace eddyflow::ir {

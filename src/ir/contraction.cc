@@ -1,6 +1,7 @@
 #include "ir/contraction.h"
 
 #include "ir/arithmetic.h"
+#include "ir/broadcast.h"
 #include "ir/control.h"
 #include "ir/layout.h"
 

@@ -49,15 +49,6 @@ Expr size_vector(Builder& builder, const Exprs& sizes, DType dtype);
 /// The vector 0, 1, ..., count - 1.
 Expr iota(Expr count, DType dtype);
 
-/// Checks that the shapes broadcast, and returns the shape that they broadcast to.
-Exprs broadcast_shapes(const Exprs& a, const Exprs& b);
-Expr broadcast_unchecked(Expr x, const Exprs& dims);
-/// Checks that `x` broadcasts to `dims`.
-Expr broadcast(Expr x, const Exprs& dims);
-Expr zeros(Builder& builder, DType dtype, const Exprs& dims);
-/// Checks that `x` has the shape `dims`, and returns it under those very values.
-Expr with_shape(Expr x, const Exprs& dims);
-
 Expr box(Expr x);
 /// Checks at run time that the box holds a tensor of `type`.
 Expr unbox(Expr x, const Type& type);

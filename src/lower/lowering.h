@@ -2,6 +2,7 @@
 
 #include "graph/graph.h"
 #include "ir/arithmetic.h"
+#include "ir/broadcast.h"
 #include "ir/contraction.h"
 #include "ir/layout.h"
 

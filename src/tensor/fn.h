@@ -8,13 +8,14 @@
 namespace eddyflow {
 
 /// The elementwise primitives. Each is total: no operand value traps.
-#define EDDYFLOW_FOR_EACH_FN(X)                                                                                     \
-  X(Cast)                                                                                                           \
-  X(Neg)                                                                                                            \
-  X(Abs)                                                                                                            \
-  X(Not)                                                                                                            \
-  X(Floor)                                                                                                          \
-  X(Ceil) X(Round) X(Sqrt) X(Exp) X(Expm1) X(Log) X(Log1p) X(Tanh) X(Sin) X(Cos) X(Erf) X(Add) X(Sub) X(Mul) X(Div) \
+#define EDDYFLOW_FOR_EACH_FN(X)                                                                             \
+  X(Cast)                                                                                                   \
+  X(Neg)                                                                                                    \
+  X(Abs)                                                                                                    \
+  X(Not)                                                                                                    \
+  X(Floor)                                                                                                  \
+  X(Ceil)                                                                                                   \
+  X(Round) X(Sqrt) X(Exp) X(Expm1) X(Log) X(Log1p) X(Tanh) X(Sin) X(Cos) X(Erf) X(Add) X(Sub) X(Mul) X(Div) \
       X(FloorDiv) X(FloorMod) X(Pow) X(Max) X(Min) X(MulNoNan) X(And) X(Or) X(Eq) X(Ne) X(Lt) X(Le) X(Select)
 
 enum class Fn : uint8_t {

@@ -75,16 +75,17 @@ inline constexpr double kLn2High = kIsSingle<V> ? 0x1.62e4p-1 : 0x1.62e42feep-1;
 template <class V>
 inline constexpr double kLn2Low = kIsSingle<V> ? 0x1.7f7d1cf79abcap-20 : 0x1.a39ef35793c76p-33;
 
-consteval double inverse_factorial(int n) { return n == 0 ? 1 : inverse_factorial(n - 1) / n; }
+constexpr double inverse_factorial(int n) { return n == 0 ? 1 : inverse_factorial(n - 1) / n; }
+constexpr double two_over(int n) { return 2.0 / n; }
 
-/// The sum of r^(k - kFrom) / k! for k from kFrom to kTo.
-template <int kFrom, int kTo, class V>
-EDDYFLOW_INLINE V exp_series(V r) {
-  const V term = literal(r, inverse_factorial(kFrom));
+/// The polynomial in x whose coefficients are kTerm(kFrom), kTerm(kFrom + kStep), and so on to kTerm(kTo).
+template <double (*kTerm)(int), int kFrom, int kTo, int kStep, class V>
+EDDYFLOW_INLINE V series(V x) {
+  constexpr double kCoefficient = kTerm(kFrom);
   if constexpr (kFrom == kTo) {
-    return term;
+    return literal(x, kCoefficient);
   } else {
-    return fma(exp_series<kFrom + 1, kTo>(r), r, term);
+    return fma(series<kTerm, kFrom + kStep, kTo, kStep>(x), x, literal(x, kCoefficient));
   }
 }
 
@@ -100,7 +101,7 @@ EDDYFLOW_INLINE SplitExponential<V> split_exponential(V x) {
   const V n = round_even(x * literal(x, std::numbers::log2e));
   const V r = fma(n, literal(x, -kLn2Low<V>), fma(n, literal(x, -kLn2High<V>), x));
   // |r| <= ln(2) / 2, where the first dropped term is under a quarter of the last place.
-  return {n, fma(r * r, exp_series<2, (kIsSingle<V> ? 7 : 13)>(r), r)};
+  return {n, fma(r * r, series<inverse_factorial, 2, (kIsSingle<V> ? 7 : 13), 1>(r), r)};
 }
 
 /// x * 2^n in two steps, so that n may reach past the normal exponents.
@@ -144,17 +145,6 @@ EDDYFLOW_INLINE V tanh(V x) {
   return (e / (e + literal(x, 2))) | (x & literal(x, -0.0));
 }
 
-/// The sum of 2 z^(k - kFrom) / (2k + 1) for k from kFrom to kTo.
-template <int kFrom, int kTo, class V>
-EDDYFLOW_INLINE V atanh_series(V z) {
-  const V term = literal(z, 2.0 / (2 * kFrom + 1));
-  if constexpr (kFrom == kTo) {
-    return term;
-  } else {
-    return fma(atanh_series<kFrom + 1, kTo>(z), z, term);
-  }
-}
-
 template <class V>
 EDDYFLOW_INLINE V log(V x) {
   constexpr auto kInfinity = Limits<V>::infinity();
@@ -174,7 +164,7 @@ EDDYFLOW_INLINE V log(V x) {
   const V f = m - one;
   const V s = f / (f + literal(x, 2));
   const V z = s * s;
-  const V tail = z * atanh_series<1, (kIsSingle<V> ? 4 : 10)>(z);
+  const V tail = z * series<two_over, 3, (kIsSingle<V> ? 9 : 21), 2>(z);
   const V result = fma(n, literal(x, kLn2High<V>), fma(s, tail - f, fma(n, literal(x, kLn2Low<V>), f)));
 
   const V outside = select(x == zero, x.splat(-kInfinity), x.splat(kNan));
@@ -190,17 +180,6 @@ EDDYFLOW_INLINE V log1p(V x) {
   return select(u == one, x, select(u == x, log(u), result));
 }
 
-/// The sum of (-z)^j / (kFrom + 2j)! up to kTo!: the tail of a sine's or a cosine's series.
-template <int kFrom, int kTo, class V>
-EDDYFLOW_INLINE V trig_series(V minus_z) {
-  const V term = literal(minus_z, inverse_factorial(kFrom));
-  if constexpr (kFrom == kTo) {
-    return term;
-  } else {
-    return fma(trig_series<kFrom + 2, kTo>(minus_z), minus_z, term);
-  }
-}
-
 /// sin(x + kQuarters * pi / 2). Arguments too large for three parts of pi go to `library`.
 template <int kQuarters, class V>
 EDDYFLOW_INLINE V shifted_sine(V x, typename V::Type (*library)(typename V::Type)) {
@@ -209,8 +188,8 @@ EDDYFLOW_INLINE V shifted_sine(V x, typename V::Type (*library)(typename V::Type
   r = fma(n, literal(x, kIsSingle<V> ? 0x1.777a5cp-25 : -0x1.1a62633145c07p-54), r);
   r = fma(n, literal(x, kIsSingle<V> ? 0x1.ee59dap-50 : 0x1.f1976b7ed8fbcp-110), r);
   const V minus_z = negate(r * r);
-  const V sine = fma(r * minus_z, trig_series<3, (kIsSingle<V> ? 9 : 17)>(minus_z), r);
-  const V cosine = trig_series<0, (kIsSingle<V> ? 10 : 16)>(minus_z);
+  const V sine = fma(r * minus_z, series<inverse_factorial, 3, (kIsSingle<V> ? 9 : 17), 2>(minus_z), r);
+  const V cosine = series<inverse_factorial, 0, (kIsSingle<V> ? 10 : 16), 2>(minus_z);
 
   // The two low bits of the quadrant, each moved to the place of the sign.
   constexpr int kSignBit = 8 * sizeof(typename V::Type) - 1;

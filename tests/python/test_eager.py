@@ -97,6 +97,22 @@ def test_a_refused_update_changes_nothing():
     assert v.assign_sub([1, 1]).numpy().tolist() == [0, 1]
 
 
+def test_an_update_gives_the_variable_and_augmented_assignment_is_refused():
+    v = tf.Variable(1.0)
+    updated = v.assign_add(1)
+    updated.assign_add(1)
+    assert (repr(updated), float(v)) == ("<tf.Variable 'UnreadVariable' shape=() dtype=float32, numpy=3.0>", 3)
+    with pytest.raises(RuntimeError, match="assign_add"):
+        v += 1
+
+
+def test_equality_compares_elements():
+    x = tf.constant([1, 2])
+    assert (x == 2).numpy().tolist() == [False, True]
+    assert [bool(x == tf.constant([1, 2, 3])), bool(x != [1, 2, 3]), x in [None]] == [False, True, False]
+    assert f"{x}" == "[1 2]"
+
+
 def test_live_variables_are_listed_and_named_apart():
     kept = [tf.Variable(0.0, name="twin") for _ in range(2)] + [tf.Variable(0, name="twin", trainable=False)]
     assert [v.name for v in tf.trainable_variables("twin")] == ["twin:0", "twin_1:0"]

@@ -23,6 +23,13 @@ def test_names_and_ref_dtypes(v1):
     ]
 
 
+def test_only_a_variable_can_be_assigned_to(v1):
+    zeros = v1.zeros([2])
+    assert (zeros.name, zeros.op.type) == ("zeros:0", "Const")
+    with pytest.raises(AttributeError, match="assign"):
+        v1.assign(zeros, [1, 2])
+
+
 def test_reads_go_before_writes_and_a_fetched_ref_comes_last(v1):
     v = v1.Variable(1)
     first, second = v1.assign(v, 10), v1.assign(v, 20)

@@ -1,5 +1,6 @@
 """Making, measuring, slicing and rearranging tensors."""
 
+import math
 import numbers
 from collections.abc import Callable
 from typing import Any
@@ -64,7 +65,12 @@ def _filled(value: int, default_name: str) -> Callable[..., Tensor]:
     def filled(shape: Any, dtype: Any = dtypes.float32, name: str | None = None) -> Tensor:
         with op_scope(name, default_name, shape) as name:
             dtype = as_dtype(dtype).base_dtype
-            return ops.Fill(shape, constant(dtype.as_numpy_dtype(value), dtype), name=name)
+            scalar = dtype.as_numpy_dtype(value)
+            # As in TensorFlow, a small one in a graph is a single Const.
+            is_plain = isinstance(shape, (list, tuple)) and all(type(size) is int and size >= 0 for size in shape)
+            if name is not None and is_plain and math.prod(size or 1 for size in shape) < 1000:
+                return constant(scalar, dtype, shape, name)
+            return ops.Fill(shape, constant(scalar, dtype), name=name)
 
     return filled
 

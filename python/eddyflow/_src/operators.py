@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from eddyflow import _core
 from eddyflow._src import behavior, dtypes
 from eddyflow._src.errors import OperatorNotAllowedInGraphError
 from eddyflow._src.raw import ops
@@ -101,11 +102,21 @@ class Operators:
         graph = getattr(self, "graph", None)
         return behavior.tensor_equality and (graph is None or graph.building_function)
 
+    def _compare(self, op: _core.Op, other: object, equal: bool) -> Any:
+        from eddyflow._src.tensor import constant, convert_together
+
+        if other is None or not self._compares_elements():
+            return (self is other) == equal
+        x, y = convert_together(self, other)
+        # Tensors whose shapes do not broadcast are simply not equal.
+        sizes = zip(reversed(x._dims or ()), reversed(y._dims or ()), strict=False)
+        return constant(not equal) if any(len({a, b} - {1, None}) > 1 for a, b in sizes) else op(x, y)
+
     def __eq__(self, other: object) -> Any:
-        return ops.Equal(self, other) if other is not None and self._compares_elements() else self is other
+        return self._compare(ops.Equal, other, equal=True)
 
     def __ne__(self, other: object) -> Any:
-        return ops.NotEqual(self, other) if other is not None and self._compares_elements() else self is not other
+        return self._compare(ops.NotEqual, other, equal=False)
 
     def __hash__(self) -> int:
         if self._compares_elements():

@@ -17,6 +17,8 @@ def update(ref: Any, ref_op: _core.Op, resource_op: _core.Op, *inputs: Any, name
     """Updates a variable, or the variable behind the result of an earlier update."""
     if isinstance(ref, Variable):
         return ref._update(ref_op, resource_op, *inputs, name=name)
+    if not (isinstance(ref, Tensor) and ref.dtype is not ref.dtype.base_dtype):
+        raise AttributeError(f"{type(ref).__name__!r} object has no attribute 'assign': only a variable can change.")
     return ref_op(ref, *inputs, name=name)
 
 

@@ -83,7 +83,7 @@ class EagerTensor(Tensor):
         return constant, (self.numpy(), self.dtype)
 
     def __format__(self, format_spec: str) -> str:
-        return format(self.numpy(), format_spec) if self._dims == () else format(str(self), format_spec)
+        return format(self.numpy(), format_spec)
 
     def _text(self, show: Any) -> str:
         if self.dtype in (dtypes.resource, dtypes.variant):

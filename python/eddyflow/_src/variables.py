@@ -6,7 +6,7 @@ import itertools
 import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -254,7 +254,7 @@ class ResourceVariable(VariableV1):
         write = resource_op.effect(self._handle, *inputs, **attrs)
         if not read_value:
             return write
-        return self if write is None else _UpdatedVariable(self, write)
+        return _UpdatedVariable(self, write)
 
     @property
     def handle(self) -> Tensor:
@@ -289,6 +289,14 @@ class ResourceVariable(VariableV1):
     def __float__(self) -> float:
         return float(self._eager_value())
 
+    def _refuse_in_place(self, other: Any) -> NoReturn:
+        raise RuntimeError(
+            "`variable += value` and its like would rebind the name to a tensor, and are not supported. Use "
+            "`variable.assign_add(value)` or `variable.assign(...)` to change the variable."
+        )
+
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = _refuse_in_place
+
     def __reduce__(self) -> tuple[Any, ...]:
         return ResourceVariable, (
             self.numpy(),
@@ -307,18 +315,17 @@ class ResourceVariable(VariableV1):
 
 
 class _UpdatedVariable(ResourceVariable):
-    """What an update gives in a graph: the variable, with every use waiting for that update."""
+    """What an update gives: the variable, with every use in a session's graph waiting for that update."""
 
-    def __init__(self, variable: ResourceVariable, write: Operation) -> None:
+    def __init__(self, variable: ResourceVariable, write: Operation | None) -> None:
         vars(self).update(vars(variable))
+        self.name = "UnreadVariable"
         self._write = write
-        self._element: Tensor | None = None
-        if not write.graph.building_function:
-            self._element = self.value()
+        self._waits = write is not None and not write.graph.building_function
+        self._element = self.value() if self._waits else write
 
     def _after_write(self) -> AbstractContextManager[Any]:
-        graph = self._write.graph
-        return nullcontext() if graph.building_function else graph.control_dependencies([self._write])
+        return self.op.graph.control_dependencies([self._write]) if self._waits else nullcontext()
 
     def _update(
         self, ref_op: _core.Op, resource_op: _core.Op, *inputs: Any, read_value: bool = True, **attrs: Any
@@ -328,7 +335,7 @@ class _UpdatedVariable(ResourceVariable):
 
     @property
     def op(self) -> Operation:
-        return self._write
+        return self._write or super().op
 
     def value(self) -> Tensor:
         with self._after_write():
@@ -337,7 +344,7 @@ class _UpdatedVariable(ResourceVariable):
     read_value = value
 
     def _as_graph_element(self) -> Any:
-        return self._write if self._element is None else self._element
+        return self._handle if self._element is None else self._element
 
 
 def make_variable_v1(
