@@ -7,16 +7,16 @@
 
 namespace eddyflow {
 
-/// The elementwise primitives. Each is total: no operand value traps.
-#define EDDYFLOW_FOR_EACH_FN(X)                                                                             \
-  X(Cast)                                                                                                   \
-  X(Neg)                                                                                                    \
-  X(Abs)                                                                                                    \
-  X(Not)                                                                                                    \
-  X(Floor)                                                                                                  \
-  X(Ceil)                                                                                                   \
-  X(Round) X(Sqrt) X(Exp) X(Expm1) X(Log) X(Log1p) X(Tanh) X(Sin) X(Cos) X(Erf) X(Add) X(Sub) X(Mul) X(Div) \
-      X(FloorDiv) X(FloorMod) X(Pow) X(Max) X(Min) X(MulNoNan) X(And) X(Or) X(Eq) X(Ne) X(Lt) X(Le) X(Select)
+// The elementwise primitives. Each is total: no operand value traps. Ranges of this order have
+// meaning: the unary ones, those of floats among them, the binary ones, and the comparisons.
+// clang-format off
+#define EDDYFLOW_FOR_EACH_FN(X) \
+  X(Cast) X(Neg) X(Abs) X(Not) \
+  X(Floor) X(Ceil) X(Round) X(Sqrt) X(Exp) X(Expm1) X(Log) X(Log1p) X(Tanh) X(Sin) X(Cos) X(Erf) \
+  X(Add) X(Sub) X(Mul) X(Div) X(FloorDiv) X(FloorMod) X(Pow) X(Max) X(Min) X(MulNoNan) X(And) X(Or) \
+  X(Eq) X(Ne) X(Lt) X(Le) \
+  X(Select)
+// clang-format on
 
 enum class Fn : uint8_t {
 #define EDDYFLOW_ENUMERATOR(name) k##name,
