@@ -93,9 +93,8 @@ void bind_execution(nb::module_& module) {
       .def("run", &SessionRunner::run);
 
   nb::class_<BoundTrace>(module, "Trace")
-      .def("__init__",
-           [](BoundTrace* self, const std::shared_ptr<graph::Graph>& graph, const Tensors& params,
-              const Tensors& results) { new (self) BoundTrace{make<api::Trace>(*graph, graph, params, results)}; })
+      .def("__init__", [](BoundTrace* self, const std::shared_ptr<graph::Graph>& graph, const Tensors& params,
+                          const Tensors& results) { new (self) BoundTrace{make<api::Trace>(graph, params, results)}; })
       .def("__call__", [](const BoundTrace& self, const Tensors& arguments) { return self.trace->call(arguments); });
   module.def("evaluate_early", evaluate_early);
 

@@ -33,7 +33,6 @@ nb::object attr_of(const Node& node, const std::string& name) {
 
 void bind_graph(nb::module_& module) {
   nb::class_<Node>(module, "Node")
-      .def_ro("id", &Node::id)
       .def_ro("name", &Node::name)
       .def_ro("device", &Node::device)
       .def_ro("inputs", &Node::inputs)

@@ -143,7 +143,6 @@ void bind_ops(nb::module_& module) {
                      std::ranges::transform(self.inputs, names.begin(), &graph::InputDef::name);
                      return names;
                    })
-      .def_prop_ro("has_gradient", [](const OpDef& self) { return static_cast<bool>(self.gradient); })
       .def("__call__", [](const OpDef& self, const nb::args& arguments,
                           const nb::kwargs& keywords) { return call(self, arguments, keywords).outputs.at(0); })
       .def("outputs", [](const OpDef& self, const nb::args& arguments,

@@ -34,26 +34,25 @@ const Tensor* unwrap(nb::handle object) {
 
 void bind_tensor(nb::module_& module) {
   using Self = const BoundTensor&;
-  tensor_type =
-      nb::class_<BoundTensor>(module, "Tensor")
-          .def_prop_ro(
-              "_dtype_code",
-              [](Self self) { return static_cast<int>(state_of(self).dtype) + (state_of(self).is_ref ? 100 : 0); })
-          .def_prop_ro("_element_dtype_code", [](Self self) { return static_cast<int>(state_of(self).element_dtype); })
-          .def_prop_ro("_dims", [](Self self) { return from_shape(self.tensor.shape()); })
-          .def_prop_ro("_element_dims", [](Self self) { return from_shape(state_of(self).element_shape); })
-          .def_prop_ro(
-              "_node", [](Self self) { return state_of(self).node; }, nb::rv_policy::reference)
-          .def_prop_ro("_index", [](Self self) { return state_of(self).index; })
-          .def(
-              "_merge_shape",
-              [](Self self, nb::handle dims) {
-                self.tensor.state()->shape = self.tensor.shape().merge_with(to_shape(dims));
-              },
-              nb::arg().none())
-          .def("_value", [](Self self, bool writable) {
-            return state_of(self).value ? to_numpy(state_of(self).value, writable) : nb::none();
-          });
+  tensor_type = nb::class_<BoundTensor>(module, "Tensor")
+                    .def_prop_ro("_dtype_code",
+                                 [](Self self) {
+                                   return static_cast<int>(state_of(self).dtype) + (state_of(self).is_ref ? 100 : 0);
+                                 })
+                    .def_prop_ro("_dims", [](Self self) { return from_shape(self.tensor.shape()); })
+                    .def_prop_ro("_element_dims", [](Self self) { return from_shape(state_of(self).element_shape); })
+                    .def_prop_ro(
+                        "_node", [](Self self) { return state_of(self).node; }, nb::rv_policy::reference)
+                    .def_prop_ro("_index", [](Self self) { return state_of(self).index; })
+                    .def(
+                        "_merge_shape",
+                        [](Self self, nb::handle dims) {
+                          self.tensor.state()->shape = self.tensor.shape().merge_with(to_shape(dims));
+                        },
+                        nb::arg().none())
+                    .def("_value", [](Self self, bool writable) {
+                      return state_of(self).value ? to_numpy(state_of(self).value, writable) : nb::none();
+                    });
 
   module.def("set_tensors", [](nb::object eager, nb::object symbolic, nb::object variable, nb::object convert) {
     package().eager_tensor_type = eager.release();

@@ -11,7 +11,6 @@ _Seeds = Sequence[tensor.Tensor | None]
 
 class Tensor:
     _dtype_code: int
-    _element_dtype_code: int
     _dims: tuple[int | None, ...] | None
     _element_dims: tuple[int | None, ...] | None
     _node: Node
@@ -20,7 +19,6 @@ class Tensor:
     def _value(self, writable: bool, /) -> Any: ...
 
 class Node:
-    id: int
     name: str
     type: str
     device: str
@@ -50,7 +48,6 @@ class Op:
     name: str
     function_name: str
     input_names: list[str]
-    has_gradient: bool
     def __call__(self, *inputs: Any, **attrs: Any) -> tensor.Tensor: ...
     def outputs(self, *inputs: Any, **attrs: Any) -> list[tensor.Tensor]: ...
     def effect(self, *inputs: Any, **attrs: Any) -> graph.Operation | None: ...

@@ -27,7 +27,7 @@ struct Function::State {
     for (const Tensor& argument : arguments) params.push_back(api::placeholder_like(argument, argument.shape()));
     Tensors results = body(params);
     graph::graph_for(results);
-    trace = make<api::Trace>(*graph, graph, std::move(params), std::move(results));
+    trace = make<api::Trace>(graph, std::move(params), std::move(results));
     return *trace;
   }
 };

@@ -7,11 +7,6 @@ namespace {
 
 constexpr size_t kMaxVariants = 8;
 
-bool fits(const Shape& shape, const Array& array) {
-  return std::ranges::equal(shape.dims(), array.dims(),
-                            [](int64_t wanted, int64_t got) { return wanted == kUnknown || wanted == got; });
-}
-
 /// TensorFlow words this message with Python's tuples, and people search for those words.
 std::string as_tuple(const Shape& shape) {
   const std::string list = shape.to_string();
@@ -26,8 +21,7 @@ void check_feed(const Tensor& feed, const Array& value) {
         .at(state.node->label(), state.node->location);
   };
   if (value.dtype() != state.dtype) refuse(ErrorCode::kType, "dtype", name_of(value.dtype()), name_of(state.dtype));
-  if (state.shape.has_rank() && !fits(state.shape, value))
-    refuse(ErrorCode::kValue, "shape", as_tuple(value.shape()), as_tuple(state.shape));
+  if (!fits(state.shape, value)) refuse(ErrorCode::kValue, "shape", as_tuple(value.shape()), as_tuple(state.shape));
 }
 
 }  // namespace

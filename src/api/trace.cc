@@ -43,14 +43,14 @@ Tensor placeholder_like(const Tensor& tensor, const Shape& shape) {
   return call_op("Placeholder", {}, std::move(attrs));
 }
 
-Trace::Trace(const graph::Graph& graph, std::shared_ptr<void> owner, Tensors params, Tensors results)
-    : graph_(graph), owner_(std::move(owner)), params_(std::move(params)), results_(std::move(results)) {
+Trace::Trace(std::shared_ptr<const graph::Graph> graph, Tensors params, Tensors results)
+    : graph_(std::move(graph)), params_(std::move(params)), results_(std::move(results)) {
   absl::flat_hash_set<const graph::TensorState*> seen;
   const auto consider = [&](const Tensor& tensor) {
     const bool matters = tensor.dtype() == DType::kResource || autodiff::is_differentiable(*tensor.state());
     if (tensor.is_eager() && matters && seen.insert(tensor.state()).second) captures_.push_back(tensor);
   };
-  for (const graph::Node* node : graph.nodes()) {
+  for (const graph::Node* node : graph_->nodes()) {
     std::ranges::for_each(node->inputs, consider);
     for (const graph::Region* region : node->regions) std::ranges::for_each(region->results, consider);
   }
@@ -60,7 +60,7 @@ Trace::Trace(const graph::Graph& graph, std::shared_ptr<void> owner, Tensors par
 Runner& Trace::runner() {
   const std::lock_guard lock(mutex_);
   if (!runner_)
-    runner_.emplace(lower::Signature{&graph_, params_, results_, {}, /*all_effects=*/true},
+    runner_.emplace(lower::Signature{graph_.get(), params_, results_, {}, /*all_effects=*/true},
                     std::make_shared<Resources>());
   return *runner_;
 }
@@ -75,7 +75,7 @@ Tensors Trace::call(const Tensors& arguments) {
     // A ref variable's value is taken at the call.
     for (size_t i = 0; i < params_.size(); ++i)
       inputs[params_[i].state()] = arguments[i].state()->ref == nullptr ? arguments[i] : identity(arguments[i]);
-    return copy_function(graph_, std::move(inputs), results_, Printing::kKept);
+    return copy_function(*graph_, std::move(inputs), results_, Printing::kKept);
   }
 
   static const graph::OpDef& op = graph::find_op("StatefulPartitionedCall");
@@ -111,7 +111,7 @@ const Trace::Backward& Trace::backward(const std::vector<bool>& wanted) {
   Substitution inputs;
   for (const Tensor& original : originals)
     inputs[original.state()] = params.emplace_back(placeholder_like(original, original.shape()));
-  const Tensors results = copy_function(graph_, std::move(inputs), results_, Printing::kDropped);
+  const Tensors results = copy_function(*graph_, std::move(inputs), results_, Printing::kDropped);
   Tensors targets;
   for (size_t i = 0; i < results.size(); ++i) {
     if (wanted[originals.size() + i])
@@ -135,7 +135,7 @@ const Trace::Backward& Trace::backward(const std::vector<bool>& wanted) {
     defined.push_back(gradients[i]);
     made.connected.push_back(positions[i]);
   }
-  made.trace = make<Trace>(*graph, graph, std::move(params), std::move(defined));
+  made.trace = make<Trace>(graph, std::move(params), std::move(defined));
   return backward_[wanted] = std::move(made);
 }
 

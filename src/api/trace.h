@@ -9,8 +9,7 @@ namespace eddyflow::api {
 /// One traced graph of a function.
 class Trace final : public Object {
  public:
-  /// The graph must outlive the trace; `owner` may see to that.
-  Trace(const graph::Graph& graph, std::shared_ptr<void> owner, Tensors params, Tensors results);
+  Trace(std::shared_ptr<const graph::Graph> graph, Tensors params, Tensors results);
 
   /// In eager mode this runs the function, and in a graph it builds the function's ops there.
   Tensors call(const Tensors& arguments);
@@ -27,8 +26,7 @@ class Trace final : public Object {
  private:
   Runner& runner();
 
-  const graph::Graph& graph_;
-  std::shared_ptr<void> owner_;
+  std::shared_ptr<const graph::Graph> graph_;
   Tensors params_;
   Tensors results_;
   /// The eager tensors that it uses and that a gradient may reach, and its random streams.

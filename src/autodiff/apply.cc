@@ -7,9 +7,8 @@ namespace eddyflow {
 
 Applied apply_op(const graph::OpDef& op, Tensors inputs, graph::Attrs attrs, const std::string& name) {
   for (const auto& [key, value] : op.defaults) attrs.add(key, value);
-  graph::Graph* graph = nullptr;
   try {
-    graph = graph::graph_for(inputs);
+    graph::Graph* graph = graph::graph_for(inputs);
     const bool recorded = autodiff::Tape::notice(op, inputs);
     if (graph != nullptr) {
       graph::check_inputs(op, inputs);

@@ -9,6 +9,7 @@
 namespace eddyflow::interp {
 namespace {
 
+using kernels::ceil_div;
 using Axis = plan::NestAxis<int64_t>;
 using Pointers = absl::InlinedVector<std::byte*, 6>;
 
@@ -19,8 +20,6 @@ constexpr int64_t kLongRow = 128;
 // Square blocks use up each cache line that a transpose touches.
 constexpr int64_t kTransposedWidth = 32;
 constexpr int kMaxTerms = 3 * ir::kMaxFusedMaps + 1;
-
-int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 /// Touched only as far as kernels need.
 std::byte* thread_scratch() {

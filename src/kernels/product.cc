@@ -18,8 +18,6 @@ constexpr int64_t kMaxPanelBytes = int64_t{2} * 64;
 constexpr int64_t kRowsWorthPacking = int64_t{3} * kTileRows;
 constexpr int64_t kMultipliesPerOperation = 4;
 
-int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 Strided moved(Strided matrix, int64_t rows, int64_t columns, int element_size) {
   matrix.data += (rows * matrix.row_stride + columns * matrix.column_stride) * element_size;
   return matrix;

@@ -31,6 +31,9 @@ inline constexpr int64_t kParallelWork = int64_t{1} << 16;
 /// counts for this many times less.
 inline constexpr int64_t kStreamingDiscount = 8;
 
+/// How many pieces of this size cover `count`.
+constexpr int64_t ceil_div(int64_t count, int64_t piece) { return (count + piece - 1) / piece; }
+
 /// Calls `body` on ranges that cover [0, count), on several threads if `work` is worth it. The
 /// caller takes whatever no worker has claimed, so a busy core never holds it up for long.
 /// `body` must not throw.

@@ -160,13 +160,6 @@ void copy_entry(const ListGradient& gradient, int64_t index, const ArrayView& ou
                    : std::memcpy(out.bytes, entry->buffer().data(), out.byte_size());
 }
 
-/// Calls `visit(index, row)` for each row.
-template <class Visit>
-void for_each_row(const ArrayView& rows, Visit visit) {
-  ArrayView row{rows.dtype, {rows.dims.begin() + 1, rows.dims.end()}, rows.bytes};
-  for (int64_t i = 0; i < rows.dims[0]; ++i, row.bytes += row.byte_size()) visit(i, row);
-}
-
 void add_gradient_ops() {
   op("TensorArrayGradWrite")
       .input("value")

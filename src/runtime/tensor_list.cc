@@ -85,9 +85,8 @@ void TensorList::write(int64_t index, const ArrayView& value) {
 
 void TensorList::unstack(const ArrayView& value) {
   if (value.dims.empty()) fail(ErrorCode::kInvalidArgument, "cannot unstack a scalar into a TensorArray");
-  ArrayView row{dtype_, {value.dims.begin() + 1, value.dims.end()}, value.bytes};
-  if (value.dims[0] == 0 && !slab_) adopt_shape(row.dims);
-  for (int64_t i = 0; i < value.dims[0]; ++i, row.bytes += row.byte_size()) write(i, row);
+  if (value.dims[0] == 0 && !slab_) adopt_shape({value.dims.begin() + 1, value.dims.end()});
+  for_each_row(value, [&](int64_t i, const ArrayView& row) { write(i, row); });
 }
 
 Dims TensorList::shape_of_zeros(const Shape& hint, int64_t index) const {

@@ -8,8 +8,7 @@ Array VariableState::read() const {
 }
 
 void VariableState::write(Array value) {
-  const auto fits = [](int64_t wanted, int64_t got) { return wanted == kUnknown || wanted == got; };
-  if (shape_.has_rank() && !std::ranges::equal(shape_.dims(), value.dims(), fits)) {
+  if (!fits(shape_, value)) {
     fail(ErrorCode::kInvalidArgument, "variable '{}' has shape {}, and cannot take a value of shape {}", name_,
          shape_.to_string(), value.shape().to_string());
   }

@@ -32,6 +32,11 @@ Shape to_shape(const Dims& dims) { return Shape(std::vector<int64_t>(dims.begin(
 
 Dims to_dims(const Shape& shape) { return {shape.dims().begin(), shape.dims().end()}; }
 
+bool fits(const Shape& shape, const Array& array) {
+  const auto allows = [](int64_t wanted, int64_t got) { return wanted == kUnknown || wanted == got; };
+  return !shape.has_rank() || std::ranges::equal(shape.dims(), array.dims(), allows);
+}
+
 int64_t ArrayView::size() const { return product(dims); }
 
 int64_t Array::size() const { return product(dims_); }

@@ -81,6 +81,16 @@ class Array {
   Ref<Object> storage_;
 };
 
+/// Whether `array` has all that is known of `shape`.
+bool fits(const Shape& shape, const Array& array);
+
+/// Calls `visit(index, row)` for each slice along the first axis.
+template <class Visit>
+void for_each_row(const ArrayView& rows, Visit visit) {
+  ArrayView row{rows.dtype, {rows.dims.begin() + 1, rows.dims.end()}, rows.bytes};
+  for (int64_t i = 0; i < rows.dims[0]; ++i, row.bytes += row.byte_size()) visit(i, row);
+}
+
 /// An array whose rank a program does not know, or one of strings.
 struct BoxedArray final : Object {
   explicit BoxedArray(Array value) : array(std::move(value)) {}

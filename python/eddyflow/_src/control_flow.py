@@ -4,17 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from eddyflow import _core
-from eddyflow._src import behavior, nest
-from eddyflow._src.graph import Operation, executing_eagerly, get_default_graph
+from eddyflow._src import nest
+from eddyflow._src.graph import Operation, executing_eagerly, uses_control_flow_v2
 from eddyflow._src.raw import ops
 from eddyflow._src.scopes import control_dependencies, graph_of, name_scope
 from eddyflow._src.shapes import TensorShape
 from eddyflow._src.tensor import Tensor, TensorSpec, constant, convert_to_tensor
 from eddyflow._src.tensor_array import TensorArray
-
-
-def _is_v2() -> bool:
-    return behavior.control_flow_v2 or get_default_graph().building_function
 
 
 def to_flow(value: Any, dtype_hint: Any = None) -> Tensor:
@@ -75,14 +71,14 @@ def _cond(pred: Any, true_fn: Any, false_fn: Any, strict: bool, name: str | None
     if graph_of(pred) is None:
         result = true_fn() if pred else false_fn()
         return result if strict else _unwrap_single(result)
-    if isinstance(pred, bool) and not _is_v2():
+    if isinstance(pred, bool) and not uses_control_flow_v2():
         raise TypeError("pred must not be a Python bool")
 
     results: list[Any] = []
 
     def build(branch: Callable[[], Any]) -> list[Tensor]:
         result = branch() if strict else _unwrap_single(branch())
-        if result is None and not _is_v2():
+        if result is None and not uses_control_flow_v2():
             raise ValueError("cond: each branch must return a value. Return tf.no_op() from one that has none.")
         results.append(result)
         first = results[0]
@@ -91,7 +87,7 @@ def _cond(pred: Any, true_fn: Any, false_fn: Any, strict: bool, name: str | None
             if [leaf is None for leaf in nest.flatten(first)] != [leaf is None for leaf in nest.flatten(result)]:
                 raise ValueError("One has None where the other has a value.")
         except ValueError as error:
-            raise (TypeError if _is_v2() else ValueError)(
+            raise (TypeError if uses_control_flow_v2() else ValueError)(
                 f"cond: true_fn and false_fn must return the same structure. {error}"
             ) from None
         return [to_flow(leaf) for leaf in nest.flatten(result) if leaf is not None]
@@ -152,7 +148,7 @@ def _build_loop(cond: Any, body: Any, state: Any, shape_invariants: Any, maximum
 
     def test(flows: list[Tensor]) -> Tensor:
         going = convert_to_tensor(cond(*from_flows(state, flows[:count])))
-        if going.ndim and going.shape.num_elements() == 1 and _is_v2():
+        if going.ndim and going.shape.num_elements() == 1 and uses_control_flow_v2():
             going = ops.Reshape(going, [])
         return going if maximum_iterations is None else ops.LogicalAnd(flows[count] < limit, going)
 
@@ -190,7 +186,7 @@ def while_loop_v1(
         if executing_eagerly():
             result = _run_eagerly(cond, body, state, maximum_iterations)
         else:
-            result = _build_loop(cond, body, state, shape_invariants, maximum_iterations)[_is_v2()]
+            result = _build_loop(cond, body, state, shape_invariants, maximum_iterations)[uses_control_flow_v2()]
         if not back_prop:
             result = from_flows(result, [ops.StopGradient(to_flow(leaf)) for leaf in nest.flatten(result)])
     return result if return_same_structure else _unwrap_single(result)

@@ -152,13 +152,7 @@ class GradientTape:
         if not self._persistent:
             self._tape = None
         with name_scope("gradient_tape"):
-            given = (
-                None
-                if output_gradients is None
-                else nest.flatten_up_to(target, output_gradients)
-                if nest.is_nested(target)
-                else [output_gradients]
-            )
+            given = None if output_gradients is None else nest.flatten_up_to(target, output_gradients)
             found = tape.gradient(targets, _seeds(targets, given), flat_sources)
             return nest.pack_sequence_as(sources, _fill_unconnected(found, flat_sources, unconnected_gradients))
 

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from eddyflow import _core
-from eddyflow._src import dtypes
+from eddyflow._src import behavior, dtypes
 from eddyflow._src.shapes import TensorShape
 
 if TYPE_CHECKING:
@@ -214,6 +214,11 @@ _global_graph = Graph()
 _eager_by_default = True
 
 
+def remove_innermost(stack: list[Any], item: Any) -> None:
+    """It need not be on top, since an InteractiveSession may be closed out of order."""
+    del stack[len(stack) - 1 - stack[::-1].index(item)]
+
+
 def set_eager_by_default(eager: bool) -> None:
     global _eager_by_default
     _eager_by_default = eager
@@ -229,8 +234,7 @@ def using(graph: Graph | None) -> Iterator[Any]:
     try:
         yield graph
     finally:
-        # An InteractiveSession may be closed out of order.
-        del stack[len(stack) - 1 - stack[::-1].index(graph)]
+        remove_innermost(stack, graph)
         if stack:
             _core.set_thread_graph(stack[-1])
         else:
@@ -243,6 +247,11 @@ def executing_eagerly() -> bool:
 
 def get_default_graph() -> Graph:
     return _core.current_graph() or _global_graph
+
+
+def uses_control_flow_v2() -> bool:
+    """Whether loops, branches and TensorArrays built now follow TensorFlow 2's rules."""
+    return behavior.control_flow_v2 or get_default_graph().building_function
 
 
 def outermost_graph() -> Graph | None:

@@ -12,7 +12,7 @@ import numpy as np
 from eddyflow import _core
 from eddyflow._src import dtypes, nest
 from eddyflow._src.errors import built_at, reject
-from eddyflow._src.graph import Graph, Operation, defaults, get_default_graph
+from eddyflow._src.graph import Graph, Operation, defaults, get_default_graph, remove_innermost
 from eddyflow._src.host_values import Array, to_array
 from eddyflow._src.tensor import SymbolicTensor, Tensor, is_tensor
 
@@ -135,8 +135,7 @@ class Session:
         try:
             yield self
         finally:
-            stack = defaults.sessions
-            del stack[len(stack) - 1 - stack[::-1].index(self)]
+            remove_innermost(defaults.sessions, self)
 
     def __enter__(self) -> Session:
         stack = ExitStack()

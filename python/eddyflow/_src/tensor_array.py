@@ -3,10 +3,9 @@
 import copy
 from typing import Any
 
-from eddyflow._src import behavior
 from eddyflow._src.dtypes import as_dtype
 from eddyflow._src.errors import reject
-from eddyflow._src.graph import executing_eagerly, get_default_graph
+from eddyflow._src.graph import executing_eagerly, uses_control_flow_v2
 from eddyflow._src.raw import ops
 from eddyflow._src.shapes import TensorShape
 from eddyflow._src.tensor import Tensor, convert_to_tensor, is_tensor
@@ -41,7 +40,7 @@ class TensorArray:
         self._infer_shape = bool(infer_shape)
         self._fixed_size = None if dynamic_size or is_tensor(size) else int(size)
         self._is_eager = executing_eagerly()
-        is_v1 = not (self._is_eager or behavior.control_flow_v2 or get_default_graph().building_function)
+        is_v1 = not (self._is_eager or uses_control_flow_v2())
         self.flow = ops.TensorArrayV3(
             size,
             dtype=self.dtype,
