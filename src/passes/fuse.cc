@@ -26,6 +26,12 @@ bool needs_kernel(const Instr& instr) {
   return instr.op == Op::kReduce || instr.op == Op::kUpdate || instr.op == Op::kProduct;
 }
 
+/// Whether the result may take over the buffer of the first operand.
+bool may_overwrite(const Instr& instr) {
+  if (instr.op != Op::kCall) return instr.op == Op::kUpdate || instr.op == Op::kResize;
+  return !instr.operands.empty() && !instr.results.empty() && instr.result()->type == instr.operands[0]->type;
+}
+
 class Fuser {
  public:
   explicit Fuser(ir::Program& program) : facts_(program.values.size()) {
@@ -68,7 +74,7 @@ class Fuser {
         facts(result).region = &region;
         facts(result).epoch = epoch_;
       }
-      if (instr->op == Op::kUpdate || instr->op == Op::kResize) facts(instr->operands[0]).overwritten = true;
+      if (may_overwrite(*instr)) facts(instr->operands[0]).overwritten = true;
       if (instr->op == Op::kView) {
         facts(instr->result()).flat = is_uniform(std::span(instr->operands).subspan(2));
       } else if (instr->op == Op::kMap) {
