@@ -5,7 +5,7 @@ JOBS ?= $(shell nproc)
 BIN := .venv/bin
 CXX_FILES = $(shell find include src python/bindings tests examples -name '*.h' -o -name '*.cc')
 
-.PHONY: all packages demo test lint format clean
+.PHONY: all packages demo test upstream lint format clean
 
 all: build/build.ninja
 	ninja -C build -j $(JOBS)
@@ -27,6 +27,10 @@ demo: all
 test: all
 	ctest --test-dir build --output-on-failure --no-tests=error
 	$(BIN)/pytest -q
+
+upstream: all
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[upstream]'
+	set -f; $(BIN)/python tests/upstream/run.py "$(TF_SOURCE)" $(FILES)
 
 lint: all
 	@tools/install-packages lint

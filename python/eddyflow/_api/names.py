@@ -37,13 +37,20 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
     (V1, (_TOP, "python.framework.ops"), "graph", """GraphKeys add_to_collection add_to_collections get_collection
         get_collection_ref get_default_graph get_default_session reset_default_graph"""),
     (BOTH, (_TOP, "python.framework.ops"), "scopes", "control_dependencies device init_scope name_scope"),
-    (V1, (_TOP,), "switches", """disable_eager_execution disable_resource_variables disable_v2_behavior
-        enable_eager_execution enable_resource_variables enable_v2_behavior"""),
+    (V1, (_TOP,), "switches", """control_flow_v2_enabled disable_control_flow_v2 disable_eager_execution
+        disable_resource_variables disable_v2_behavior enable_control_flow_v2 enable_eager_execution
+        enable_resource_variables enable_v2_behavior"""),
     (BOTH, (_TOP,), "tensor", "Tensor TensorSpec get_static_value is_tensor"),
     (V2, (_TOP,), "tensor", "constant=constant_v2 convert_to_tensor"),
     (V1, (_TOP,), "tensor", "constant convert_to_tensor=convert_to_tensor_v1"),
     (BOTH, ("python.framework.ops",), "tensor", "Tensor convert_to_tensor=convert_to_tensor_v1"),
     (BOTH, ("python.framework.constant_op",), "tensor", "constant=constant_v2"),
+    (BOTH, (_TOP, "python.framework.ops"), "sparse", "IndexedSlices IndexedSlicesSpec"),
+    (V1, (_TOP, "python.framework.ops"), "sparse", "IndexedSlicesValue"),
+    (BOTH, (_TOP, "sparse", "python.framework.sparse_tensor"), "sparse", "SparseTensor SparseTensorSpec"),
+    (V1, (_TOP, "python.framework.sparse_tensor"), "sparse", "SparseTensorValue"),
+    (V1, (_TOP,), "sparse", "sparse_placeholder"),
+    (V1, ("sparse",), "sparse", "placeholder=sparse_placeholder"),
     (V1, (_TOP,), "session", "InteractiveSession Session"),
     (V1, (_TOP,), "protos",
         "AttrValue ConfigProto Event GPUOptions GraphDef GraphOptions NodeDef OptimizerOptions Summary"),

@@ -14,6 +14,7 @@ from eddyflow._src import dtypes, nest
 from eddyflow._src.errors import built_at, reject
 from eddyflow._src.graph import Graph, Operation, defaults, get_default_graph, remove_innermost
 from eddyflow._src.host_values import Array, to_array
+from eddyflow._src.sparse import Sparse
 from eddyflow._src.tensor import SymbolicTensor, Tensor, is_tensor
 
 
@@ -81,10 +82,25 @@ def _flatten_feeds(feed_dict: Mapping[Any, Any]) -> tuple[list[Any], list[Any]]:
         if isinstance(key, tuple):
             keys += nest.flatten(key)
             values += nest.flatten_up_to(key, list(value) if isinstance(value, np.ndarray) else value)
+        elif isinstance(key, Sparse):
+            parts = key._components()
+            keys += parts.values()
+            values += map(key._value_type(*value)._asdict().get, parts)
         else:
             keys.append(key)
             values.append(value)
     return keys, values
+
+
+def _packed(fetches: Any, results: Iterator[Any]) -> Any:
+    def value_of(fetch: Any) -> Any:
+        if not isinstance(fetch, Sparse):
+            return next(results)
+        return fetch._value_type(
+            **{"dense_shape": None} | {part: next(results) for part in sorted(fetch._components())}
+        )
+
+    return nest.map_structure(value_of, fetches)
 
 
 class Session:
@@ -115,13 +131,13 @@ class Session:
             reject("Session.run", options=options, run_metadata=run_metadata)
         if self._closed:
             raise RuntimeError("Attempted to use a closed Session.")
-        is_single = isinstance(fetches, Tensor) or not nest.is_nested(fetches)
-        flat = [fetches] if is_single else nest.flatten(fetches)
+        is_single = isinstance(fetches, (Tensor, Operation))
+        flat = [fetches] if is_single else nest.flatten(fetches, expand_composites=True)
         feed_keys, values = _flatten_feeds(feed_dict) if feed_dict else ([], [])
         key = (len(flat), *[item if isinstance(item, str) else id(item) for item in flat + feed_keys])
         step = self._steps.get(key) or self._steps.setdefault(key, _Step(self, flat, feed_keys))
         results = step.run(values)
-        return results[0] if is_single else nest.pack_sequence_as(fetches, results)
+        return results[0] if is_single else _packed(fetches, iter(results))
 
     def close(self) -> None:
         """Frees the variables."""

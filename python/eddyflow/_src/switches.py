@@ -30,3 +30,15 @@ def enable_resource_variables() -> None:
 
 def disable_resource_variables() -> None:
     behavior.resource_variables = False
+
+
+def enable_control_flow_v2() -> None:
+    behavior.control_flow_v2 = True
+
+
+def disable_control_flow_v2() -> None:
+    behavior.control_flow_v2 = False
+
+
+def control_flow_v2_enabled() -> bool:
+    return graph.uses_control_flow_v2()

@@ -166,6 +166,13 @@ class TensorSpec:
         return f"TensorSpec(shape={self.shape}, dtype={self.dtype!r}, name={self.name!r})"
 
 
+class Convertible:
+    """Not a tensor, but it becomes one where one is needed."""
+
+    def _to_tensor(self) -> Tensor:
+        raise NotImplementedError
+
+
 def is_tensor(x: Any) -> bool:
     return isinstance(x, Operators)
 
@@ -185,6 +192,8 @@ def convert_to_tensor(value: Any, dtype: Any = None, dtype_hint: Any = None, nam
         tensor = value
     elif isinstance(value, VariableBase):
         tensor = value.value()
+    elif isinstance(value, Convertible):
+        tensor = value._to_tensor()
     elif _holds_tensors(value):
         first = next(filter(is_tensor, nest.flatten(value))).dtype.base_dtype
         rows = [convert_to_tensor(row, dtype_hint=first) if nest.is_nested(row) else row for row in value]
@@ -250,6 +259,14 @@ def get_static_value(tensor: Any, partial: bool = False) -> Any:
         return tensor
     array = tensor._value(True) if isinstance(tensor, Tensor) else None
     return array if array is None or array.ndim else array[()]
+
+
+def static_sizes(shape: Any) -> list[int | None] | None:
+    """What is known of the shape that a vector holds."""
+    if (value := get_static_value(shape)) is not None:
+        return [None if size < 0 else int(size) for size in value]
+    length = shape.shape.num_elements()
+    return None if length is None else [None] * length
 
 
 _core.set_tensors(
