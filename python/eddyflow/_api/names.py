@@ -101,6 +101,8 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
     (V1, (_TOP,), "control_flow", _v1("cond while_loop")),
     (BOTH, ("python.ops.control_flow_ops",), "control_flow", _v1("cond while_loop")),
     (BOTH, (_TOP, "python.ops.tensor_array_ops"), "tensor_array", "TensorArray"),
+    (BOTH, (_TOP, "python.ops.functional_ops"), "functional", "foldl foldr map_fn scan"),
+    (BOTH, ("python.ops.map_fn",), "functional", "map_fn"),
     (BOTH, (_TOP,), "printing", "print=print_v2"),
     (V1, (_TOP,), "printing", "Print"),
     (BOTH, (_TOP,), "function", "function"),
