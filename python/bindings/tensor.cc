@@ -70,7 +70,15 @@ void bind_tensor(nb::module_& module) {
         return ops::make_variable(name, value, to_shape(dims), trainable);
       },
       nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  module.def(
+      "narrow_variable",
+      [](const Tensor& handle, nb::handle dims) {
+        Shape& shape = handle.state()->element_shape;
+        shape = shape.merge_with(to_shape(dims));
+      },
+      nb::arg(), nb::arg().none());
   module.def("make_random_stream", ops::make_random_stream);
+  module.def("restart_random_stream", ops::restart_random_stream);
 }
 
 }  // namespace eddyflow::python

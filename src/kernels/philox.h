@@ -1,25 +1,77 @@
 #pragma once
 
+#include <array>
+#include <bit>
+#include <cmath>
 #include <cstdint>
-
-#include "tensor/array.h"
+#include <numbers>
 
 namespace eddyflow::kernels {
 
-/// A position in a Philox-4x32-10 stream, laid out as TensorFlow lays out its two seeds.
+/// A position in a Philox-4x32-10 stream, laid out as TensorFlow lays out its two seeds. `stream`
+/// and `block` are the high and the low half of the counter.
 struct Philox {
+  using Block = std::array<uint32_t, 4>;
+
   uint64_t key;
   uint64_t stream;
   uint64_t block;
-};
 
-/// Each fills `out` with the values that TensorFlow draws from the same position.
-void fill_uniform(Philox from, const ArrayView& out);
-void fill_uniform_integers(Philox from, int64_t low, int64_t high, const ArrayView& out);
-void fill_normal(Philox from, const ArrayView& out);
-void fill_truncated_normal(Philox from, const ArrayView& out);
+  /// Where a stateless op starts.
+  static Philox from_seeds(uint64_t first, uint64_t second) {
+    const auto mixed = std::bit_cast<std::array<uint64_t, 2>>(Philox{0x02461e293ec8f720, second, first}.words());
+    return {mixed[0], mixed[1], 0};
+  }
+
+  Philox operator+(uint64_t blocks) const { return {key, stream + (block + blocks < block ? 1 : 0), block + blocks}; }
+
+  [[gnu::always_inline]] Block words() const {
+    const auto low = [](uint64_t x) { return static_cast<uint32_t>(x); };
+    const auto high = [](uint64_t x) { return static_cast<uint32_t>(x >> 32); };
+    Block x{low(block), high(block), low(stream), high(stream)};
+#pragma GCC unroll 10
+    for (uint32_t round = 0; round < 10; ++round) {
+      const uint64_t first = uint64_t{0xd2511f53U} * x[0];
+      const uint64_t second = uint64_t{0xcd9e8d57U} * x[2];
+      x = {high(second) ^ x[1] ^ (low(key) + round * 0x9e3779b9U), low(second),
+           high(first) ^ x[3] ^ (high(key) + round * 0xbb67ae85U), low(first)};
+    }
+    return x;
+  }
+};
 
 /// The blocks that a call sets aside for each value that it makes.
 inline constexpr uint64_t kBlocksPerValue = 256;
+
+/// The values that one block gives.
+template <class T>
+using Group = std::array<T, sizeof(Philox::Block) / sizeof(T)>;
+
+template <class T>
+[[gnu::always_inline]] inline Group<T> uniforms(const Philox& at) {
+  const Philox::Block words = at.words();
+  Group<T> group;
+#pragma GCC unroll 4
+  for (size_t i = 0; i < group.size(); ++i) {
+    if constexpr (sizeof(T) == 4) {
+      group[i] = std::bit_cast<float>(0x3f800000U | (words[i] & 0x7fffffU)) - 1;
+    } else {
+      group[i] = std::bit_cast<double>(uint64_t{0x3ff00000U | (words[2 * i] & 0xfffffU)} << 32 | words[2 * i + 1]) - 1;
+    }
+  }
+  return group;
+}
+
+template <class T>
+Group<T> normals(const Philox& at) {
+  Group<T> group = uniforms<T>(at);
+  for (size_t i = 0; i < group.size(); i += 2) {
+    const T radius = std::sqrt(-2 * std::log(std::max(group[i], static_cast<T>(1e-7))));
+    const auto angle = static_cast<T>(2 * std::numbers::pi * group[i + 1]);
+    group[i] = radius * std::sin(angle);
+    group[i + 1] = radius * std::cos(angle);
+  }
+  return group;
+}
 
 }  // namespace eddyflow::kernels

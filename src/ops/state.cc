@@ -14,13 +14,17 @@ namespace {
 
 Shape shape_of_variable(Expr handle) { return handle.type().element.value_or(Shape::unknown_rank()); }
 
+graph::DTypes dtype_of_variable(const Node& node) { return {node.input(0).value_dtype()}; }
+
 ir::Type value_type(Expr handle) {
   return handle.builder().type_of(handle.type().element_dtype, shape_of_variable(handle));
 }
 
+/// What programs assume of a variable is the `element_shape` of its tensor. That starts as its
+/// static shape, which stays as it is when an assignment without validation takes the variable elsewhere.
 void lower_declaration(Lowering& l) {
-  const Shape& shape = l.attr<Shape>("shape");
-  const Expr handle = l.resource([&] { return make<VariableState>(l.node.name, shape); });
+  const Shape& shape = l.node.output().element_shape;
+  const Expr handle = l.resource([&] { return make<VariableState>(l.node.name); });
   handle.value()->type = ir::Type::handle(DType::kResource, l.attr<DType>("dtype"), shape);
   l.out(handle);
 }
@@ -34,9 +38,23 @@ void lower_assign(Lowering& l) {
          value.type().shape().to_string(), shape.to_string());
   }
   l.builder.call("assign", Effect::kWrites, {handle, value}, {},
-                 [](Call& call) { call.as<VariableState>(0).write(call.array(1)); });
+                 [shape](Call& call) { call.as<VariableState>(0).write(call.array(1), shape); });
   // A later read knows more than this value does, if it knows the sizes.
   l.environment.variables[handle.value()] = shape.covers(value.type().shape()) ? value : Expr();
+}
+
+void describe_ref_write(Node& node) {
+  graph::TensorState& output = node.output();
+  output.is_ref = true;
+  if (node.attrs.find("validate_shape") == nullptr || node.attrs.get<bool>("validate_shape")) {
+    output.shape = node.input(0).shape;
+    return lower::infer_from_lowering(node);
+  }
+  output.shape = node.inputs[1].shape();
+  graph::TensorState& variable = *node.input(0).ref;
+  const bool keeps_rank = variable.element_shape.has_rank() && output.shape.has_rank() &&
+                          variable.element_shape.rank() == output.shape.rank();
+  variable.element_shape = keeps_rank ? Shape::of_rank(output.shape.rank()) : Shape::unknown_rank();
 }
 
 /// The ref form of a write gives the ref back, and the resource form gives nothing.
@@ -46,11 +64,7 @@ void add_writes(const std::string& ref_name, const std::string& resource_name,
   declare(op(ref_name).input("ref", Role::kVariable))
       .effects(Effects::kWrites)
       .flag(&graph::OpDef::forwards_ref)
-      .infer([](Node& node) {
-        node.output().is_ref = true;
-        node.output().shape = node.input(0).shape;
-        lower::infer_from_lowering(node);
-      })
+      .infer(describe_ref_write)
       .lower([write](Lowering& l) {
         write(l);
         l.out(l.raw(0));
@@ -63,16 +77,45 @@ void add_accumulation(const std::string& name, Fn fn) {
       [fn](const Lowering& l, Expr old) { return map(fn, old, with_shape(l.in(1), old.dims())); });
 }
 
+void add_count_up_to(const char* name, const char* input) {
+  op(name)
+      .input(input, Role::kVariable)
+      .types(graph::bit(int32) | graph::bit(int64))
+      .effects(Effects::kWrites)
+      .outputs(dtype_of_variable)
+      .lower([](Lowering& l) {
+        l.out(update_variable(l, [](const Lowering& l, Expr old) {
+          require(l.builder.truth(old.rank() == 0), "only a scalar can count, but the variable has shape {}",
+                  {old.dims()});
+          const int64_t limit = l.attr<int64_t>("limit");
+          require_at_run_time(cast(old, int64) < l.builder.index(limit), "Reached limit of {}", {limit},
+                              ErrorCode::kOutOfRange);
+          return old + 1;
+        }));
+      });
+}
+
+void select_uninitialized(Call& call) {
+  const Array names = call.array(0);
+  const std::span<const bool> initialized = call.view(1).elements<bool>();
+  std::vector<std::string> kept;
+  for (size_t i = 0; i < initialized.size(); ++i) {
+    if (!initialized[i]) kept.push_back(names.strings().at(i));
+  }
+  const Dims dims{std::ssize(kept)};
+  call.set(0, Array::of_strings(dims, std::move(kept)));
+}
+
 void snapshot(Call& call) {
   if (const auto* variable = dynamic_cast<const VariableState*>(call.object(0)))
-    return call.set_object(0, variable->clone());
+    return call.set_object(0, make<VariableState>(*variable));
   call.set_object(0, make<RandomState>(call.as<RandomState>(0)));
 }
 
 const Family kFamily([] {
   op("VariableV2").output_from("dtype").flag(&graph::OpDef::is_source).lower(lower_declaration).infer([](Node& node) {
     graph::TensorState& output = node.output();
-    output.shape = node.attrs.get<Shape>("shape");
+    output.shape = output.element_shape = node.attrs.get<Shape>("shape");
     output.is_ref = true;
     output.ref = &output;
   });
@@ -82,6 +125,7 @@ const Family kFamily([] {
       .flag(&graph::OpDef::is_source)
       .lower(lower_declaration)
       .infer([](Node& node) {
+        node.output().element_shape = node.attrs.get<Shape>("shape");
         lower::infer_from_lowering(node);
         node.output().is_trainable = node.attrs.get<bool>("trainable");
       });
@@ -97,7 +141,7 @@ const Family kFamily([] {
   op("ReadVariableOp")
       .input("resource", Role::kVariable)
       .types(kAnyDType)
-      .outputs([](const Node& node) { return graph::DTypes{node.input(0).value_dtype()}; })
+      .outputs(dtype_of_variable)
       .lower([](Lowering& l) { l.out(read_variable(l.environment, l.raw(0))); })
       .gradient(pass_gradient);
   op("IsVariableInitialized").input("ref", Role::kVariable).types(kAnyDType).output(boolean).lower([](Lowering& l) {
@@ -105,6 +149,14 @@ const Family kFamily([] {
       call.allocate(0).elements<bool>()[0] = static_cast<bool>(call.as<VariableState>(0).read());
     });
   });
+  op("UninitializedNames")
+      .input("names", Role::kAny)
+      .input("initialized", Role::kBool)
+      .infer([](Node& node) { node.output().shape = Shape::of_rank(1); })
+      .lower([](Lowering& l) {
+        l.outputs = l.builder.call("uninitialized_names", Effect::kNone, {l.raw(0), l.ranked(1, 1)},
+                                   {ir::Type::box(DType::kString)}, select_uninitialized);
+      });
   // A private copy of a variable or random stream, which costs nothing until one of them changes.
   op("Snapshot")
       .input("resource", Role::kVariable)
@@ -119,6 +171,8 @@ const Family kFamily([] {
       "Assign", "AssignVariableOp", [](Record record) { return record.input("value").types(kAnyDType); }, lower_assign);
   add_accumulation("AssignAdd", Fn::kAdd);
   add_accumulation("AssignSub", Fn::kSub);
+  add_count_up_to("CountUpTo", "ref");
+  add_count_up_to("ResourceCountUpTo", "resource");
   add_variable_updates(
       "ApplyGradientDescent", "ResourceApplyGradientDescent",
       [](Record record) { return record.input("alpha").input("delta").types(kFloating); },
@@ -151,33 +205,37 @@ Expr read_ranked_variable(const Lowering& lowering, int index) {
   return value;
 }
 
+Expr update_variable(Lowering& lowering, const std::function<Expr(const Lowering&, Expr)>& rule) {
+  ir::Builder& builder = lowering.builder;
+  const Expr handle = lowering.raw(0);
+  const ir::Type type = value_type(handle);
+  if (type.boxed) throw lower::Needs{0, lower::Needs::kSizes};
+  {
+    // The rule may find that it needs more, and must do so before the program locks the variable.
+    ir::Scope rehearsal;
+    const ir::Builder::Inside inside(builder, rehearsal);
+    rule(lowering, builder.call("unused", Effect::kNone, {}, {type}, nullptr)[0]);
+  }
+  const Expr old = builder.call("borrow_variable", Effect::kWrites, {handle}, {type}, [](Call& call) {
+    call.set(0, call.context().loan.begin(call.as<VariableState>(0)));
+  })[0];
+  const Expr updated = rule(lowering, old);
+  builder.call("repay_variable", Effect::kWrites, {updated}, {},
+               [](Call& call) { call.context().loan.repay(call.array(0)); });
+  lowering.environment.variables[handle.value()] = updated;
+  return old;
+}
+
 void add_variable_updates(const std::string& ref_name, const std::string& resource_name,
                           const std::function<Record(Record)>& declare,
                           const std::function<Expr(const Lowering&, Expr)>& rule) {
-  add_writes(ref_name, resource_name, declare, [rule](Lowering& l) {
-    const Expr handle = l.raw(0);
-    const ir::Type type = value_type(handle);
-    if (type.boxed) throw lower::Needs{0, lower::Needs::kSizes};
-    {
-      // The rule may find that it needs more, and must do so before the program locks the variable.
-      ir::Scope rehearsal;
-      const ir::Builder::Inside inside(l.builder, rehearsal);
-      rule(l, l.builder.call("unused", Effect::kNone, {}, {type}, nullptr)[0]);
-    }
-    const Expr old = l.builder.call("borrow_variable", Effect::kWrites, {handle}, {type}, [](Call& call) {
-      call.set(0, call.context().loan.begin(call.as<VariableState>(0)));
-    })[0];
-    const Expr updated = rule(l, old);
-    l.builder.call("repay_variable", Effect::kWrites, {updated}, {},
-                   [](Call& call) { call.context().loan.repay(call.array(0)); });
-    l.environment.variables[handle.value()] = updated;
-  });
+  add_writes(ref_name, resource_name, declare, [rule](Lowering& l) { update_variable(l, rule); });
 }
 
 Tensor make_variable(const std::string& name, const Tensor& initial_value, const Shape& shape, bool trainable) {
   const Array& value = initial_value.state()->value;
-  const Ref<VariableState> variable = make<VariableState>(name, shape);
-  variable->write(value);
+  const Ref<VariableState> variable = make<VariableState>(name);
+  variable->write(value, shape);
   Tensor handle = graph::eager_tensor({DType::kResource, {}, variable});
   handle.state()->element_dtype = value.dtype();
   handle.state()->element_shape = shape;
@@ -209,15 +267,58 @@ Variable::Variable(const Operand& initial_value, const std::string& name, bool t
 }
 
 Tensor Variable::value(SourceLocation where) const { return call_op("ReadVariableOp", {{handle_, where}}); }
+Tensor Variable::sparse_read(const Operand& indices) const { return gather(value(indices.where()), indices); }
+Tensor Variable::gather_nd(const Operand& indices) const {
+  return call_op("GatherNd", {value(indices.where()), indices});
+}
 Tensor Variable::assign(const Operand& value) const { return update("AssignVariableOp", value); }
 Tensor Variable::assign_add(const Operand& delta) const { return update("AssignAddVariableOp", delta); }
 Tensor Variable::assign_sub(const Operand& delta) const { return update("AssignSubVariableOp", delta); }
+Tensor Variable::scatter_update(const Operand& indices, const Operand& updates) const {
+  return update("ResourceScatterUpdate", updates, indices);
+}
+Tensor Variable::scatter_add(const Operand& indices, const Operand& updates) const {
+  return update("ResourceScatterAdd", updates, indices);
+}
+Tensor Variable::scatter_sub(const Operand& indices, const Operand& updates) const {
+  return update("ResourceScatterSub", updates, indices);
+}
+Tensor Variable::scatter_mul(const Operand& indices, const Operand& updates) const {
+  return update("ResourceScatterMul", updates, indices);
+}
+Tensor Variable::scatter_div(const Operand& indices, const Operand& updates) const {
+  return update("ResourceScatterDiv", updates, indices);
+}
+Tensor Variable::scatter_min(const Operand& indices, const Operand& updates) const {
+  return update("ResourceScatterMin", updates, indices);
+}
+Tensor Variable::scatter_max(const Operand& indices, const Operand& updates) const {
+  return update("ResourceScatterMax", updates, indices);
+}
+Tensor Variable::scatter_nd_update(const Operand& indices, const Operand& updates) const {
+  return update("ResourceScatterNdUpdate", updates, indices);
+}
+Tensor Variable::scatter_nd_add(const Operand& indices, const Operand& updates) const {
+  return update("ResourceScatterNdAdd", updates, indices);
+}
+Tensor Variable::scatter_nd_sub(const Operand& indices, const Operand& updates) const {
+  return update("ResourceScatterNdSub", updates, indices);
+}
+Tensor Variable::scatter_nd_min(const Operand& indices, const Operand& updates) const {
+  return update("ResourceScatterNdMin", updates, indices);
+}
+Tensor Variable::scatter_nd_max(const Operand& indices, const Operand& updates) const {
+  return update("ResourceScatterNdMax", updates, indices);
+}
 DType Variable::dtype() const { return handle_.state()->element_dtype; }
 Shape Variable::shape() const { return handle_.state()->element_shape; }
 
-Tensor Variable::update(const char* op, const Operand& value) const {
+Tensor Variable::update(const char* op, const Operand& value, const std::optional<Operand>& indices) const {
   const graph::LocationScope location(value.where());
-  graph::Node* write = apply_op(graph::find_op(op), {handle_, value.to_tensor(dtype())}).node;
+  Tensors inputs{handle_};
+  if (indices) inputs.push_back(indices->to_tensor());
+  inputs.push_back(value.to_tensor(dtype()));
+  graph::Node* write = apply_op(graph::find_op(op), std::move(inputs)).node;
   if (write == nullptr) return this->value();
   const Scoped after(write->region->graph->control_inputs, {write});
   return this->value();

@@ -9,6 +9,9 @@ Expr read_variable(lower::Environment& environment, Expr handle, bool early = fa
 /// The value of the variable that is input `index`, for a rule that needs its rank.
 Expr read_ranked_variable(const Lowering& lowering, int index);
 
+/// Gives the variable that is input 0 a new value from its old one, atomically, and returns the old.
+Expr update_variable(Lowering& lowering, const std::function<Expr(const Lowering&, Expr old)>& rule);
+
 /// Adds an atomic update of a variable, for ref variables and for resource variables. `declare`
 /// adds the inputs that follow the variable, and `rule` gives the new value from the old.
 void add_variable_updates(const std::string& ref_name, const std::string& resource_name,

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "kernels/philox.h"
+#include "tensor/object.h"
 
 namespace eddyflow {
 
@@ -14,10 +15,9 @@ class RandomState final : public Object {
   RandomState(const RandomState& other)
       : Object(other), key_(other.key_), stream_(other.stream_), block_(other.block_.load()) {}
 
-  /// Sets aside the blocks for `count` values.
-  kernels::Philox reserve(int64_t count) {
-    return {key_, stream_, block_.fetch_add(static_cast<uint64_t>(count) * kernels::kBlocksPerValue)};
-  }
+  /// Sets aside this many blocks, and gives the first.
+  kernels::Philox reserve(uint64_t blocks) { return {key_, stream_, block_.fetch_add(blocks)}; }
+  void restart() { block_ = 0; }
 
  private:
   uint64_t key_;

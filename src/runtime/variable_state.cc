@@ -1,16 +1,26 @@
 #include "runtime/variable_state.h"
 
+#include "tensor/buffer_pool.h"
+
 namespace eddyflow {
+
+VariableState::~VariableState() {
+  // The pool would keep a large value's memory, and that of the tensors it was computed from.
+  constexpr int64_t kLargeSize = int64_t{1} << 18;
+  if (is_snapshot_ || !value_ || value_.size() < kLargeSize) return;
+  value_ = {};
+  release_pooled_buffers();
+}
 
 Array VariableState::read() const {
   const std::lock_guard lock(mutex_);
   return value_;
 }
 
-void VariableState::write(Array value) {
-  if (!fits(shape_, value)) {
+void VariableState::write(Array value, const Shape& shape) {
+  if (!fits(shape, value)) {
     fail(ErrorCode::kInvalidArgument, "variable '{}' has shape {}, and cannot take a value of shape {}", name_,
-         shape_.to_string(), value.shape().to_string());
+         shape.to_string(), value.shape().to_string());
   }
   const std::lock_guard lock(mutex_);
   value_ = std::move(value);

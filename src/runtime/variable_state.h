@@ -9,15 +9,16 @@ namespace eddyflow {
 /// The value of one variable. Every read and every update is atomic.
 class VariableState final : public Object {
  public:
-  VariableState(std::string name, Shape shape, Array value = {})
-      : name_(std::move(name)), shape_(std::move(shape)), value_(std::move(value)) {}
+  explicit VariableState(std::string name) : name_(std::move(name)) {}
+  /// A snapshot, which shares the value until one of the two changes.
+  VariableState(const VariableState& other)
+      : Object(other), name_(other.name_), is_snapshot_(true), value_(other.read()) {}
+  ~VariableState() override;
 
   /// Empty until the first write. A later write never changes what was read.
   Array read() const;
-  /// Raises if `value` does not fit the variable's shape.
-  void write(Array value);
-  const Shape& shape() const { return shape_; }
-  Ref<VariableState> clone() const { return make<VariableState>(name_, shape_, read()); }
+  /// Raises if `value` does not fit `shape`, which is what programs assume of the variable.
+  void write(Array value, const Shape& shape);
   [[noreturn]] void fail_uninitialized() const;
 
   /// Locks a variable for a read, an update, and a write. Meanwhile the buffer may be changed in
@@ -40,7 +41,7 @@ class VariableState final : public Object {
 
  private:
   const std::string name_;
-  const Shape shape_;
+  const bool is_snapshot_ = false;
   mutable std::mutex mutex_;
   Array value_;
 };

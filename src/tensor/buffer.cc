@@ -8,6 +8,7 @@
 #include <new>
 
 #include "base/error.h"
+#include "tensor/buffer_pool.h"
 
 namespace eddyflow {
 namespace {
@@ -87,6 +88,8 @@ Ref<Buffer> Buffer::allocate(int64_t bytes) {
   if (memory == nullptr) fail(ErrorCode::kResourceExhausted, "out of memory when allocating {} bytes", bytes);
   return Ref<Buffer>::adopt(new (memory) Buffer(capacity));
 }
+
+void release_pooled_buffers() { pool.drain(); }
 
 void Buffer::destroy() { pool.give(this); }
 

@@ -85,16 +85,36 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
     (V1, (_TOP, "python.ops.array_ops"), "array_ops", "placeholder placeholder_with_default where_v2=where"),
     (BOTH, (_TOP, "python.ops.math_ops"), "array_ops", "range"),
     (BOTH, (_TOP, "linalg"), "array_ops", "eye"),
+    (V2, (_TOP,), "scatter_ops", "gather_nd"),
+    (V1, (_TOP, "manip", "python.ops.array_ops"), "scatter_ops", _v1("gather_nd") + " scatter_nd"),
+    (BOTH, (_TOP,), "scatter_ops", """scatter_nd tensor_scatter_nd_add tensor_scatter_nd_max tensor_scatter_nd_min
+        tensor_scatter_nd_sub tensor_scatter_nd_update"""),
+    (V1, (_TOP,), "scatter_ops", """tensor_scatter_add=tensor_scatter_nd_add tensor_scatter_sub=tensor_scatter_nd_sub
+        tensor_scatter_update=tensor_scatter_nd_update"""),
     # Neural networks
     (BOTH, ("nn",), "raw", "elu relu relu6 sigmoid softplus tanh"),
     (BOTH, ("nn",), "nn", "bias_add embedding_lookup l2_loss"),
     (BOTH, ("nn", "math"), "nn", "l2_normalize log_softmax softmax"),
     (V2, ("nn",), "nn", "conv2d"),
     (V1, ("nn",), "nn", _v1("conv2d")),
-    (BOTH, ("random",), "random_ops", "normal truncated_normal uniform"),
-    (V2, ("random",), "random_ops", "set_seed"),
-    (V1, (_TOP, "random"), "random_ops", "set_random_seed=set_seed"),
-    (V1, (_TOP,), "random_ops", "random_normal=normal random_uniform=uniform truncated_normal"),
+    (V2, ("nn",), "dropout", "dropout"),
+    (V1, ("nn",), "dropout", _v1("dropout")),
+    (BOTH, ("nn.experimental",), "dropout", "stateless_dropout"),
+    # Random numbers
+    (V2, ("random",), "seeds", "set_seed"),
+    (V1, (_TOP, "random", "python.framework.random_seed"), "seeds", "get_seed set_random_seed=set_seed"),
+    (BOTH, ("random",), "random_ops", "categorical gamma normal shuffle truncated_normal uniform"),
+    (V2, ("random",), "random_ops", "poisson"),
+    (V1, ("random",), "random_ops", "multinomial poisson=poisson_v1"),
+    (V1, (_TOP, "python.ops.random_ops"), "random_ops", """multinomial random_gamma=gamma random_normal=normal
+        random_poisson=poisson_v1 random_shuffle=shuffle random_uniform=uniform truncated_normal"""),
+    (BOTH, ("random",), "stateless_random", """fold_in split stateless_categorical stateless_gamma stateless_normal
+        stateless_poisson stateless_truncated_normal stateless_uniform"""),
+    (V1, ("random",), "stateless_random", "stateless_multinomial"),
+    (BOTH, ("random.experimental",), "stateless_random",
+        "stateless_fold_in=fold_in stateless_shuffle stateless_split=split"),
+    (BOTH, ("random", "random.experimental"), "generator",
+        "Algorithm Generator create_rng_state get_global_generator set_global_generator"),
     # Control flow, functions and gradients
     (BOTH, (_TOP, "python.ops.control_flow_ops"), "control_flow", "group no_op"),
     (V2, (_TOP,), "control_flow", "cond while_loop"),

@@ -1,71 +1,110 @@
-"""Random tensors, from TensorFlow's seeded streams."""
+"""Random tensors, from TensorFlow's seeded streams.
 
-import random
+A distribution is written once, for any source of random numbers: an op's own stream, a stateless seed, or a generator.
+"""
+
+import enum
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
+
+import numpy as np
 
 from eddyflow import _core
-from eddyflow._src import dtypes
+from eddyflow._src import dtypes, seeds
 from eddyflow._src.dtypes import as_dtype
-from eddyflow._src.graph import Graph, outermost_graph
 from eddyflow._src.raw import ops
 from eddyflow._src.scopes import op_scope
 from eddyflow._src.tensor import Tensor, convert_to_tensor
 
-_SEED_LIMIT = 2**31 - 1
-_DEFAULT_GLOBAL_SEED = 87654321
+
+class Algorithm(enum.Enum):
+    PHILOX = 1
+    THREEFRY = 2
+    AUTO_SELECT = 3
 
 
-class _EagerSeeds:
-    def __init__(self, seed: int | None) -> None:
-        self.seed = seed
-        self.op_seeds = random.Random(seed)
-        #: Eager calls with the same seeds continue one stream.
-        self.streams: dict[tuple[int, int], Tensor] = {}
+def check_algorithm(alg: Any) -> None:
+    chosen = Algorithm.__members__.get(alg.upper()) if isinstance(alg, str) else Algorithm(1 if alg is None else alg)
+    if chosen is None:
+        raise ValueError(f"`alg` must be 'philox', 'threefry' or 'auto_select', not {alg!r}")
+    if chosen is Algorithm.THREEFRY:
+        raise NotImplementedError("The random algorithm 'threefry' is not implemented. Use 'philox'.")
 
 
-_eager = _EagerSeeds(None)
+class Source(Protocol):
+    """Runs the stateful or the stateless form of a sampler on these inputs."""
+
+    def __call__(self, stateful: _core.Op, stateless: _core.Op, /, *inputs: Any, **attrs: Any) -> Tensor: ...
 
 
-def set_seed(seed: int | None) -> None:
-    global _eager
-    graph = outermost_graph()
-    if graph is None:
-        _eager = _EagerSeeds(seed)
-    else:
-        graph.seed = seed
+def own_stream(op_seed: int | None) -> Source:
+    return lambda op, _, /, *inputs, **attrs: seeds.draw(op, inputs, op_seed, attrs)
 
 
-def _next_op_seed(graph: Graph | None) -> int:
-    if graph is None:
-        return _eager.op_seeds.randint(0, _SEED_LIMIT)
-    while graph._outer is not None:
-        graph = graph._outer
-    graph._next_op_seed += 1
-    return graph._next_op_seed - 1
+def from_seed(seed: Any, alg: Any = None) -> Source:
+    check_algorithm(alg)
+    return lambda _, op, /, *inputs, **attrs: op(*inputs, seed, **attrs)
 
 
-def _seeds(op_seed: int | None) -> tuple[int, int]:
-    """The two seeds of a new op. Two zeros mean that it has none."""
-    global_seed = (outermost_graph() or _eager).seed
-    if global_seed is None and op_seed is None:
-        return 0, 0
-    if op_seed is None:
-        op_seed = _next_op_seed(_core.current_graph())
-    seeds = int(_DEFAULT_GLOBAL_SEED if global_seed is None else global_seed) % _SEED_LIMIT, int(op_seed) % _SEED_LIMIT
-    return (0, _SEED_LIMIT) if seeds == (0, 0) else seeds
+def _is_number(value: Any, number: int) -> bool:
+    return isinstance(value, (int, float)) and value == number
 
 
-def _draw(op: _core.Op, inputs: list[Any], op_seed: int | None, **attrs: Any) -> Tensor:
-    seeds = _seeds(op_seed)
-    graph = _core.current_graph()
-    if outermost_graph() is not None:
-        return op(*inputs, seed=seeds[0], seed2=seeds[1], **attrs)
-    if graph is not None or op_seed is None:
-        return op(*inputs, _core.make_random_stream(*seeds), **attrs)
-    if seeds not in _eager.streams:
-        _eager.streams[seeds] = _core.make_random_stream(*seeds)
-    return op(*inputs, _eager.streams[seeds], **attrs)
+def draw_uniform(
+    source: Source, shape: Any, minval: Any, maxval: Any, dtype: Any, name: str | None, default_name: str
+) -> Tensor:
+    dtype = as_dtype(dtype).base_dtype
+    if dtype.is_integer and (minval is None) != (maxval is None):
+        raise ValueError(f"Must specify maxval and minval for integer dtype {dtype!r}, but got {minval} and {maxval}")
+    with op_scope(name, default_name, shape, minval, maxval) as name:
+        if dtype.is_integer and minval is None:
+            return source(ops.RandomUniformFullInt, ops.StatelessRandomUniformFullInt, shape, dtype=dtype, name=name)
+        maxval = 1 if maxval is None else maxval
+        if not dtype.is_integer and _is_number(minval, 0) and _is_number(maxval, 1):
+            return source(ops.RandomUniform, ops.StatelessRandomUniform, shape, dtype=dtype, name=name)
+        low, high = convert_to_tensor(minval, dtype, name="min"), convert_to_tensor(maxval, dtype, name="max")
+        if dtype.is_integer:
+            return source(ops.RandomUniformInt, ops.StatelessRandomUniformInt, shape, low, high, name=name)
+        unit = source(ops.RandomUniform, ops.StatelessRandomUniform, shape, dtype=dtype)
+        return ops.AddV2(unit * (high - low), low, name=name)
+
+
+def _scaled(stateful: _core.Op, stateless: _core.Op) -> Callable[..., Tensor]:
+    def draw(
+        source: Source, shape: Any, mean: Any, stddev: Any, dtype: Any, name: str | None, default_name: str
+    ) -> Tensor:
+        with op_scope(name, default_name, shape, mean, stddev) as name:
+            unit = source(stateful, stateless, shape, dtype=as_dtype(dtype).base_dtype)
+            return ops.AddV2(unit if _is_number(stddev, 1) else unit * stddev, mean, name=name)
+
+    return draw
+
+
+draw_normal = _scaled(ops.RandomStandardNormal, ops.StatelessRandomNormal)
+draw_truncated_normal = _scaled(ops.TruncatedNormal, ops.StatelessTruncatedNormal)
+
+
+def draw_categorical(
+    source: Source, logits: Any, num_samples: Any, dtype: Any, name: str | None, default: str
+) -> Tensor:
+    dtype = as_dtype(dtype or dtypes.int64)
+    if dtype not in (dtypes.int32, dtypes.int64):
+        raise ValueError(f"`dtype` must be int32 or int64, not {dtype.name}")
+    with op_scope(name, default, logits):
+        return source(ops.Multinomial, ops.StatelessMultinomial, logits, num_samples, output_dtype=dtype)
+
+
+def draw_gamma(source: Source, shape: Any, alpha: Any, beta: Any, dtype: Any, name: str | None, default: str) -> Tensor:
+    with op_scope(name, default, shape, alpha, beta):
+        alpha = convert_to_tensor(alpha, dtype, name="alpha")
+        beta = convert_to_tensor(1 if beta is None else beta, dtype, name="beta")
+        samples = source(ops.RandomGamma, ops.StatelessRandomGammaV2, shape, alpha + ops.ZerosLike(beta))
+        return ops.Maximum(np.finfo(samples.dtype.as_numpy_dtype).tiny, samples / beta)
+
+
+def draw_poisson(source: Source, shape: Any, lam: Any, dtype: Any, name: str | None, default: str) -> Tensor:
+    with op_scope(name, default, shape, lam):
+        return source(ops.RandomPoissonV2, ops.StatelessRandomPoisson, shape, lam, dtype=as_dtype(dtype).base_dtype)
 
 
 def uniform(
@@ -76,31 +115,65 @@ def uniform(
     seed: int | None = None,
     name: str | None = None,
 ) -> Tensor:
-    dtype = as_dtype(dtype).base_dtype
-    if maxval is None and dtype.is_integer:
-        raise ValueError(f"Must specify maxval for integer dtype {dtype!r}")
-    with op_scope(name, "random_uniform", shape, minval, maxval) as name:
-        low = convert_to_tensor(minval, dtype, name="min")
-        high = convert_to_tensor(1 if maxval is None else maxval, dtype, name="max")
-        if dtype.is_integer:
-            return _draw(ops.RandomUniformInt, [shape, low, high], seed, name=name)
-        return ops.AddV2(_draw(ops.RandomUniform, [shape], seed, dtype=dtype) * (high - low), low, name=name)
+    return draw_uniform(own_stream(seed), shape, minval, maxval, dtype, name, "random_uniform")
 
 
-def _scaled(op: _core.Op, default_name: str) -> Callable[..., Tensor]:
-    def sample(
-        shape: Any,
-        mean: Any = 0.0,
-        stddev: Any = 1.0,
-        dtype: Any = dtypes.float32,
-        seed: int | None = None,
-        name: str | None = None,
-    ) -> Tensor:
-        with op_scope(name, default_name, shape, mean, stddev) as name:
-            return ops.AddV2(_draw(op, [shape], seed, dtype=as_dtype(dtype).base_dtype) * stddev, mean, name=name)
-
-    return sample
+def normal(
+    shape: Any,
+    mean: Any = 0.0,
+    stddev: Any = 1.0,
+    dtype: Any = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    return draw_normal(own_stream(seed), shape, mean, stddev, dtype, name, "random_normal")
 
 
-normal = _scaled(ops.RandomStandardNormal, "random_normal")
-truncated_normal = _scaled(ops.TruncatedNormal, "truncated_normal")
+def truncated_normal(
+    shape: Any,
+    mean: Any = 0.0,
+    stddev: Any = 1.0,
+    dtype: Any = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    return draw_truncated_normal(own_stream(seed), shape, mean, stddev, dtype, name, "truncated_normal")
+
+
+def shuffle(value: Any, seed: int | None = None, name: str | None = None) -> Tensor:
+    return own_stream(seed)(ops.RandomShuffle, ops.StatelessShuffle, value, name=name)
+
+
+def categorical(
+    logits: Any, num_samples: Any, dtype: Any = None, seed: int | None = None, name: str | None = None
+) -> Tensor:
+    return draw_categorical(own_stream(seed), logits, num_samples, dtype, name, "categorical")
+
+
+def multinomial(
+    logits: Any, num_samples: Any, seed: int | None = None, name: str | None = None, output_dtype: Any = None
+) -> Tensor:
+    return draw_categorical(own_stream(seed), logits, num_samples, output_dtype, name, "multinomial")
+
+
+def gamma(
+    shape: Any,
+    alpha: Any,
+    beta: Any = None,
+    dtype: Any = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    return draw_gamma(own_stream(seed), shape, alpha, beta, dtype, name, "random_gamma")
+
+
+def poisson(
+    shape: Any, lam: Any, dtype: Any = dtypes.float32, seed: int | None = None, name: str | None = None
+) -> Tensor:
+    return draw_poisson(own_stream(seed), shape, lam, dtype, name, "random_poisson")
+
+
+def poisson_v1(
+    lam: Any, shape: Any, dtype: Any = dtypes.float32, seed: int | None = None, name: str | None = None
+) -> Tensor:
+    return poisson(shape, lam, dtype, seed, name)
