@@ -70,6 +70,9 @@ void bind_tensor(nb::module_& module) {
         return ops::make_variable(name, value, to_shape(dims), trainable);
       },
       nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  module.def("declare_variable", [](const std::string& name, nb::handle dtype, nb::handle shape) {
+    return ops::declare_variable(name, to_dtype(dtype), to_shape(shape.attr("_sizes")), /*trainable=*/false);
+  });
   module.def(
       "narrow_variable",
       [](const Tensor& handle, nb::handle dims) {

@@ -1,9 +1,9 @@
 #include "ops/selection.h"
 
 #include <absl/container/flat_hash_set.h>
+#include <fmt/format.h>
 
 #include <numeric>
-#include <ranges>
 
 #include "kernels/threads.h"
 #include "kernels/vector_kernels.h"
@@ -11,7 +11,6 @@
 namespace eddyflow::ops {
 namespace {
 
-constexpr std::string_view kOutOfRange = "index {} is not in [0, {})";
 constexpr int64_t kMaxWindows = 4;
 /// What a jump to another slice costs, in simple operations.
 constexpr int64_t kWorkPerSlice = 4;
@@ -28,13 +27,26 @@ struct Rows {
   Array selected;
 };
 
+/// The message for a bad index at a row-major position, with `{}` for the index and for its limit.
+std::string out_of_range(const Dims& dims, int64_t position) {
+  Dims place(dims.size());
+  for (size_t axis = dims.size(); axis-- > 0; position /= dims[axis]) place[axis] = position % dims[axis];
+  const std::string subscript = dims.empty() ? "" : fmt::format("[{}]", fmt::join(place, ","));
+  return "indices" + subscript + " = {} is not in [0, {})";
+}
+
 template <class Index>
-void find_rows(const Index* indices, std::span<const int64_t> lengths, std::span<int64_t> rows) {
+void find_rows(const ArrayView& all, std::span<const int64_t> lengths, std::span<int64_t> rows) {
+  const std::span<const Index> indices = all.elements<Index>();
+  int64_t position = 0;
   for (int64_t& row : rows) {
     int64_t found = 0;
     for (const int64_t length : lengths) {
-      const int64_t index = *indices++;
-      if (index < 0 || index >= length) fail(ErrorCode::kInvalidArgument, kOutOfRange, index, length);
+      const int64_t index = indices[position++];
+      if (index < 0 || index >= length) {
+        throw Error(ErrorCode::kInvalidArgument,
+                    fmt::format(fmt::runtime(out_of_range(all.dims, position - 1)), index, length));
+      }
       found = found * length + index;
     }
     row = found;
@@ -49,8 +61,7 @@ Rows locate(Call& call, const Dims& dims, Selection::Axes axes) {
   const std::span<int64_t> rows = found.selected.elements<int64_t>();
   const ArrayView indices = call.view(1);
   const auto lengths = std::span(dims).subspan(axes.axis, axes.depth);
-  indices.dtype == int32 ? find_rows(indices.elements<int32_t>().data(), lengths, rows)
-                         : find_rows(indices.elements<int64_t>().data(), lengths, rows);
+  indices.dtype == int32 ? find_rows<int32_t>(indices, lengths, rows) : find_rows<int64_t>(indices, lengths, rows);
   if (axes.batched && !rows.empty()) {
     const int64_t per_block = std::ssize(rows) / found.blocks;
     for (int64_t i = 0; i < std::ssize(rows); ++i) rows[i] += i / per_block * found.rows;
@@ -167,15 +178,15 @@ Selection Selection::at(Expr table, Expr indices, int64_t batch_dims) {
 
 std::vector<Window> Selection::windows() const {
   const int64_t count = count_.known().value_or(0);
-  if (count > kMaxWindows || axes_.batched) return {};
+  if (count > kMaxWindows || axes_.batched || !indices_.type().static_size()) return {};
   std::vector<Window> windows(count, Window::whole(table_));
   int64_t position = 0;
   for (Window& window : windows) {
     for (int i = 0; i < axes_.depth; ++i) {
-      Expr index = cast(element(indices_, position++), int64);
+      Expr index = cast(element(indices_, position), int64);
       const Expr length = table_.dim(axes_.axis + i);
       const Expr valid = (index >= 0) & (index < length);
-      require_at_run_time(valid, kOutOfRange, {index, length});
+      require_at_run_time(valid, out_of_range(to_dims(indices_.type().shape()), position++), {index, length});
       // A constant slice may be read early, before the check, so a bad one must not stay constant.
       if (valid.known() == 0)
         index = index.builder().call("unreachable", Effect::kNone, {}, {{.dtype = int64}}, nullptr)[0];

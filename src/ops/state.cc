@@ -23,10 +23,18 @@ ir::Type value_type(Expr handle) {
 /// What programs assume of a variable is the `element_shape` of its tensor. That starts as its
 /// static shape, which stays as it is when an assignment without validation takes the variable elsewhere.
 void lower_declaration(Lowering& l) {
+  if (l.node.outputs.empty()) fail(ErrorCode::kRuntime, "this op exists only in graphs");
   const Shape& shape = l.node.output().element_shape;
   const Expr handle = l.resource([&] { return make<VariableState>(l.node.name); });
   handle.value()->type = ir::Type::handle(DType::kResource, l.attr<DType>("dtype"), shape);
   l.out(handle);
+}
+
+Array initialized_value(Call& call) {
+  const auto& variable = call.as<VariableState>(0);
+  Array value = variable.read();
+  if (!value) variable.fail_uninitialized();
+  return value;
 }
 
 void lower_assign(Lowering& l) {
@@ -55,6 +63,7 @@ void describe_ref_write(Node& node) {
   const bool keeps_rank = variable.element_shape.has_rank() && output.shape.has_rank() &&
                           variable.element_shape.rank() == output.shape.rank();
   variable.element_shape = keeps_rank ? Shape::of_rank(output.shape.rank()) : Shape::unknown_rank();
+  if (output.shape.has_rank() && output.shape.rank() != variable.shape.rank()) variable.shape = Shape::unknown_rank();
 }
 
 /// The ref form of a write gives the ref back, and the resource form gives nothing.
@@ -149,6 +158,12 @@ const Family kFamily([] {
       call.allocate(0).elements<bool>()[0] = static_cast<bool>(call.as<VariableState>(0).read());
     });
   });
+  // Gives the variable's rank.
+  op("RequireInitialized").input("ref", Role::kVariable).types(kAnyDType).output(int32).lower([](Lowering& l) {
+    l.outputs = l.builder.call("require_initialized", Effect::kOrdered, {l.raw(0)}, {{.dtype = int32}}, [](Call& call) {
+      call.allocate(0).elements<int32_t>()[0] = initialized_value(call).rank();
+    });
+  });
   op("UninitializedNames")
       .input("names", Role::kAny)
       .input("initialized", Role::kBool)
@@ -190,12 +205,8 @@ Expr read_variable(lower::Environment& environment, Expr handle, bool early) {
     const auto* variable = dynamic_cast<const VariableState*>(handle.value()->array.storage().get());
     if (variable == nullptr || !variable->read()) return {};
   }
-  current = handle.builder().call("read_variable", Effect::kNone, {handle}, {value_type(handle)}, [](Call& call) {
-    const auto& variable = call.as<VariableState>(0);
-    Array value = variable.read();
-    if (!value) variable.fail_uninitialized();
-    call.set(0, std::move(value));
-  })[0];
+  current = handle.builder().call("read_variable", Effect::kNone, {handle}, {value_type(handle)},
+                                  [](Call& call) { call.set(0, initialized_value(call)); })[0];
   return current;
 }
 
@@ -232,14 +243,17 @@ void add_variable_updates(const std::string& ref_name, const std::string& resour
   add_writes(ref_name, resource_name, declare, [rule](Lowering& l) { update_variable(l, rule); });
 }
 
-Tensor make_variable(const std::string& name, const Tensor& initial_value, const Shape& shape, bool trainable) {
-  const Array& value = initial_value.state()->value;
-  const Ref<VariableState> variable = make<VariableState>(name);
-  variable->write(value, shape);
-  Tensor handle = graph::eager_tensor({DType::kResource, {}, variable});
-  handle.state()->element_dtype = value.dtype();
+Tensor declare_variable(const std::string& name, DType dtype, const Shape& shape, bool trainable) {
+  Tensor handle = graph::eager_tensor({DType::kResource, {}, make<VariableState>(name)});
+  handle.state()->element_dtype = dtype;
   handle.state()->element_shape = shape;
   handle.state()->is_trainable = trainable;
+  return handle;
+}
+
+Tensor make_variable(const std::string& name, const Tensor& initial_value, const Shape& shape, bool trainable) {
+  Tensor handle = declare_variable(name, initial_value.dtype(), shape, trainable);
+  static_cast<VariableState&>(*handle.state()->value.storage()).write(initial_value.state()->value, shape);
   return handle;
 }
 

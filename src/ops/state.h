@@ -18,7 +18,9 @@ void add_variable_updates(const std::string& ref_name, const std::string& resour
                           const std::function<Record(Record)>& declare,
                           const std::function<Expr(const Lowering&, Expr old)>& rule);
 
-/// The eager handle of a new variable.
+/// The eager handle of a new variable that has no value yet.
+Tensor declare_variable(const std::string& name, DType dtype, const Shape& shape, bool trainable);
+/// The same with a first value.
 Tensor make_variable(const std::string& name, const Tensor& initial_value, const Shape& shape, bool trainable);
 
 }  // namespace eddyflow::ops

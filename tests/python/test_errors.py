@@ -12,7 +12,7 @@ IN_A_LOOP = {
     "integer division by zero": lambda i, x: x * tf.cast(6 // (3 - i), tf.float32),
     "division by zero": lambda i, x: x + tf.cast(7 % (tf.range(3) + 3 - i), tf.float32),
     r"index 3 is out of bounds for axis 0 of shape \[3\]": lambda i, x: x + x[i],
-    r"index 3 is not in \[0, 3\)": lambda i, x: tf.gather(x, [0, 1, i]),
+    r"indices\[2\] = 3 is not in \[0, 3\)": lambda i, x: tf.gather(x, [0, 1, i]),
     r"incompatible shapes \[3\] and \[2\]": lambda i, x: x + x[: 3 - i // 3],
     "cannot reshape a tensor of 3 elements": lambda i, x: x + tf.reshape(x, [1 + i // 3, -1])[0, 0],
     "cannot multiply": lambda i, x: x + tf.matmul(x[None], x[i // 3 :, None])[0],

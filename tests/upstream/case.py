@@ -27,6 +27,7 @@ class TestCase(absltest.TestCase):
     _session = None
 
     def setUp(self):
+        self._session = None
         random.seed(SEED)
         np.random.seed(SEED)
         v1.reset_default_graph()

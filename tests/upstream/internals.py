@@ -22,7 +22,7 @@ def helpers():
     import case
     import decorators
     import numpy as np
-    from eddyflow._src import behavior, graph, variables
+    from eddyflow._src import behavior, graph
 
     v1, v2 = eddyflow.compat.v1, eddyflow.compat.v2
     testing = {
@@ -51,12 +51,10 @@ def helpers():
         "eager.function": {"defun": defun},
         "framework.function": {"Defun": lambda *dtypes, **options: defun},
         "framework.ops": {"EagerTensor": type(v2.constant(0)), "colocate_with": lambda *_: contextlib.nullcontext()},
-        "ops.variables": {"Variable": v2.Variable, "VariableV1": v1.Variable, "RefVariable": variables.RefVariable},
-        "ops.resource_variable_ops": {"ResourceVariable": variables.ResourceVariable},
         "ops.control_flow_util": {"ENABLE_CONTROL_FLOW_V2": SimpleNamespace(now=lambda: behavior.control_flow_v2)},
         "ops.gradient_checker_v2": {"_to_numpy": to_numpy},
         "ops.logging_ops": {"print_v2": v2.print},
-        "util.tf_inspect": vars(inspect),
+        "util.tf_inspect": vars(inspect) | {"getargspec": inspect.getfullargspec},
     }
 
 

@@ -93,7 +93,9 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
         tensor_scatter_update=tensor_scatter_nd_update"""),
     # Neural networks
     (BOTH, ("nn",), "raw", "elu relu relu6 sigmoid softplus tanh"),
-    (BOTH, ("nn",), "nn", "bias_add embedding_lookup l2_loss"),
+    (BOTH, ("nn",), "nn", "bias_add l2_loss"),
+    (V2, ("nn",), "embedding", "embedding_lookup"),
+    (V1, ("nn", "python.ops.embedding_ops"), "embedding", _v1("embedding_lookup")),
     (BOTH, ("nn", "math"), "nn", "l2_normalize log_softmax softmax"),
     (V2, ("nn",), "nn", "conv2d"),
     (V1, ("nn",), "nn", _v1("conv2d")),
@@ -135,19 +137,57 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
     (V2, (_TOP,), "variables", "Variable"),
     (V1, (_TOP,), "variables", "Variable=VariableV1"),
     (BOTH, (_TOP,), "state_ops", "trainable_variables"),
-    (V1, (_TOP, "python.ops.state_ops"), "state_ops",
-        "assign assign_add assign_sub scatter_add scatter_sub scatter_update"),
-    (V1, (_TOP,), "state_ops", """all_variables=global_variables global_variables global_variables_initializer
-        initialize_all_variables=global_variables_initializer is_variable_initialized local_variables
-        local_variables_initializer variables_initializer"""),
+    (BOTH, ("python.ops.variables",), "variables", "RefVariable Variable VariableV1"),
+    (BOTH, ("python.ops.resource_variable_ops",), "variables", "ResourceVariable"),
+    (BOTH, ("python.ops.resource_variable_ops",), "handle_ops", """assign_add_variable_op assign_sub_variable_op
+        assign_variable_op is_resource_variable read_variable_op resource_gather resource_scatter_add
+        resource_scatter_div resource_scatter_max resource_scatter_min resource_scatter_mul resource_scatter_sub
+        resource_scatter_update var_handle_op var_is_initialized_op variable_shape"""),
+    (BOTH, (_TOP, "python.ops.variables", "python.ops.variable_scope"), "variable_creation",
+        "VariableAggregation VariableSynchronization variable_creator_scope"),
+    (BOTH, ("python.ops.variables",), "variable_creation", "VariableAggregationV2=VariableAggregation"),
+    (V1, (_TOP, "python.ops.state_ops"), "state_ops", """assign assign_add assign_sub count_up_to
+        is_variable_initialized scatter_add scatter_div scatter_max scatter_min scatter_mul scatter_nd_add
+        scatter_nd_sub scatter_nd_update scatter_sub scatter_update"""),
+    (V1, ("python.ops.state_ops",), "state_ops", "scatter_nd_max scatter_nd_min"),
+    (V1, (_TOP, "python.ops.state_ops"), "variables", "batch_scatter_update"),
+    (V1, (_TOP, "python.ops.variables"), "state_ops", """all_variables=global_variables assert_variables_initialized
+        global_variables global_variables_initializer initialize_all_variables=global_variables_initializer
+        initialize_local_variables=local_variables_initializer initialize_variables=variables_initializer
+        is_variable_initialized local_variables local_variables_initializer model_variables moving_average_variables
+        report_uninitialized_variables trainable_variables variables_initializer"""),
+    (V1, (_TOP,), "state_ops", "initialize_all_tables=tables_initializer tables_initializer"),
+    (V1, ("initializers",), "state_ops", """global_variables=global_variables_initializer
+        local_variables=local_variables_initializer tables_initializer variables=variables_initializer"""),
     (V1, (_TOP, "python.ops.variable_scope"), "variable_scope",
-        "AUTO_REUSE VariableScope get_variable get_variable_scope variable_scope"),
-    (BOTH, (_TOP,), "initializers", "constant_initializer=Constant ones_initializer=Ones zeros_initializer=Zeros"),
+        "VariableScope get_local_variable get_variable get_variable_scope variable_op_scope variable_scope"),
+    (V1, (_TOP, "python.ops.variable_scope"), "sharing", "AUTO_REUSE"),
+    (V1, ("python.ops.variable_scope",), "variables", "variable=VariableV1"),
+    (V1, ("contrib.eager", "python.ops.variable_scope"), "variable_store", "EagerVariableStore"),
+    (V1, (_TOP, "python.ops.template"), "template", "make_template"),
+    (V1, (_TOP, "python.eager.wrap_function"), "wrapped_function", "wrap_function"),
+    (V1, (_TOP, "python.ops.partitioned_variables"), "partitioned",
+        "fixed_size_partitioner min_max_variable_partitioner variable_axis_size_partitioner"),
+    (V1, (_TOP, "python.ops.partitioned_variables"), "variable_scope", "create_partitioned_variables"),
+    (V1, ("python.ops.variables",), "partitioned", "PartitionedVariable"),
+    (V1, (_TOP, "python.ops.variable_scope"), "regularizers", "no_regularizer"),
+    (V1, ("losses",), "regularizers", "get_regularization_loss get_regularization_losses"),
+    (V1, ("contrib.layers",), "regularizers",
+        "apply_regularization l1_l2_regularizer l1_regularizer l2_regularizer sum_regularizer"),
+    (BOTH, (_TOP, "python.ops.init_ops"), "initializers",
+        "constant_initializer=Constant ones_initializer=Ones zeros_initializer=Zeros"),
     (V2, (_TOP,), "initializers", "random_normal_initializer=RandomNormal random_uniform_initializer=RandomUniform"),
-    (V1, (_TOP,), "initializers", """glorot_normal_initializer=GlorotNormal glorot_uniform_initializer=GlorotUniform
+    (V1, (_TOP, "python.ops.init_ops"), "initializers", """glorot_normal_initializer=GlorotNormal
+        glorot_uniform_initializer=GlorotUniform
         random_normal_initializer=RandomNormalV1 random_uniform_initializer=RandomUniformV1
-        truncated_normal_initializer=TruncatedNormal variance_scaling_initializer=VarianceScaling"""),
-    (V1, ("contrib.layers",), "initializers", "xavier_initializer xavier_initializer_conv2d=xavier_initializer"),
+        truncated_normal_initializer=TruncatedNormal uniform_unit_scaling_initializer=UniformUnitScaling
+        variance_scaling_initializer=VarianceScaling"""),
+    (V1, ("initializers",), "initializers", """constant=Constant glorot_normal=GlorotNormal glorot_uniform=GlorotUniform
+        he_normal he_uniform identity=Identity lecun_normal lecun_uniform ones=Ones random_normal=RandomNormalV1
+        random_uniform=RandomUniformV1 truncated_normal=TruncatedNormal uniform_unit_scaling=UniformUnitScaling
+        variance_scaling=VarianceScaling zeros=Zeros"""),
+    (V1, ("contrib.layers",), "initializers", """variance_scaling_initializer=contrib_variance_scaling
+        xavier_initializer xavier_initializer_conv2d=xavier_initializer"""),
     (V1, ("train",), "optimizers", "GradientDescentOptimizer Optimizer get_global_step get_or_create_global_step"),
 ]  # fmt: skip
 

@@ -1,6 +1,8 @@
 """Callables that make a variable's first value from its shape."""
 
+import inspect
 import math
+from collections.abc import Callable
 from typing import Any
 
 from eddyflow._src import array_ops, dtypes, random_ops
@@ -21,10 +23,19 @@ class Initializer:
     def _make(self, shape: Any, dtype: Any) -> Tensor:
         raise NotImplementedError
 
+    def get_config(self) -> dict[str, Any]:
+        """The arguments that make an equal initializer."""
+        config = {name: getattr(self, name) for name in inspect.signature(type(self)).parameters if hasattr(self, name)}
+        return config | ({"dtype": dtypes.as_dtype(self.dtype).name} if "dtype" in config else {})
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Initializer":
+        return cls(**config)
+
 
 class Zeros(Initializer):
     def _make(self, shape: Any, dtype: Any) -> Tensor:
-        return array_ops.zeros(shape, dtype)
+        return constant("", shape=shape) if dtypes.as_dtype(dtype) is dtypes.string else array_ops.zeros(shape, dtype)
 
 
 class Ones(Initializer):
@@ -83,6 +94,34 @@ class TruncatedNormal(RandomNormalV1):
         return random_ops.truncated_normal(shape, self.mean, self.stddev, dtype, self.seed)
 
 
+def _whole_sizes(shape: Any, partition_info: Any) -> list[int]:
+    """Each part of a partitioned variable is scaled as the whole would be."""
+    return [size or 0 for size in TensorShape(partition_info.full_shape if partition_info else shape).as_list()]
+
+
+class Identity(Initializer):
+    def __init__(self, gain: float = 1.0, dtype: Any = dtypes.float32) -> None:
+        super().__init__(dtype)
+        self.gain = gain
+
+    def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None) -> Tensor:
+        sizes = _whole_sizes(shape, partition_info)
+        if len(sizes) != 2:
+            raise ValueError(f"An identity matrix has two axes, but the shape is {sizes}")
+        whole = array_ops.eye(sizes[0], sizes[1], dtype=dtype or self.dtype) * self.gain
+        return array_ops.slice(whole, partition_info.var_offset, shape) if partition_info else whole
+
+
+class UniformUnitScaling(Initializer):
+    def __init__(self, factor: float = 1.0, seed: int | None = None, dtype: Any = dtypes.float32) -> None:
+        super().__init__(dtype)
+        self.factor, self.seed = factor, seed
+
+    def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None) -> Tensor:
+        limit = math.sqrt(3 / max(1, math.prod(_whole_sizes(shape, partition_info)[:-1]))) * self.factor
+        return random_ops.uniform(shape, -limit, limit, dtype or self.dtype, self.seed)
+
+
 class VarianceScaling(Initializer):
     """Values whose variance is `scale` over the number of a layer's inputs, its outputs, or their mean."""
 
@@ -103,8 +142,9 @@ class VarianceScaling(Initializer):
         if self.distribution not in ("uniform", "normal", "truncated_normal", "untruncated_normal"):
             raise ValueError(f"{distribution!r} is not a distribution")
 
-    def _make(self, shape: Any, dtype: Any) -> Tensor:
-        sizes = [size or 0 for size in TensorShape(shape).as_list()] or [1]
+    def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None) -> Tensor:
+        dtype = dtype or self.dtype
+        sizes = _whole_sizes(shape, partition_info) or [1]
         field = math.prod(sizes[:-2])
         fan_in, fan_out = field * sizes[-min(2, len(sizes))], field * sizes[-1]
         fans = {"fan_in": fan_in, "fan_out": fan_out, "fan_avg": (fan_in + fan_out) / 2}
@@ -127,10 +167,26 @@ class GlorotNormal(VarianceScaling):
         super().__init__(1.0, "fan_avg", "truncated_normal", seed, dtype)
 
 
-def xavier_initializer(uniform: bool = True, seed: int | None = None, dtype: Any = dtypes.float32) -> Initializer:
+def _preset(scale: float, distribution: str) -> Callable[..., Initializer]:
+    return lambda seed=None: VarianceScaling(scale, "fan_in", distribution, seed)
+
+
+he_normal, he_uniform = _preset(2.0, "truncated_normal"), _preset(2.0, "uniform")
+lecun_normal, lecun_uniform = _preset(1.0, "truncated_normal"), _preset(1.0, "uniform")
+
+
+def contrib_variance_scaling(
+    factor: float = 2.0,
+    mode: str = "FAN_IN",
+    uniform: bool = False,
+    seed: int | None = None,
+    dtype: Any = dtypes.float32,
+) -> Initializer:
+    if uniform:
+        return VarianceScaling(factor, mode.lower(), "uniform", seed, dtype)
     # contrib makes up for the truncation with a rounder factor.
-    return (
-        GlorotUniform(seed, dtype)
-        if uniform
-        else VarianceScaling(1.3 * _TRUNCATED_STDDEV**2, "fan_avg", seed=seed, dtype=dtype)
-    )
+    return VarianceScaling(factor * 1.3 * _TRUNCATED_STDDEV**2, mode.lower(), "truncated_normal", seed, dtype)
+
+
+def xavier_initializer(uniform: bool = True, seed: int | None = None, dtype: Any = dtypes.float32) -> Initializer:
+    return contrib_variance_scaling(1.0, "FAN_AVG", uniform, seed, dtype)

@@ -6,7 +6,7 @@ from typing import Any
 
 from eddyflow import _core
 from eddyflow._src import array_ops
-from eddyflow._src.errors import either, reject
+from eddyflow._src.errors import either
 from eddyflow._src.math_ops import reduce_sum
 from eddyflow._src.raw import ops
 from eddyflow._src.scopes import op_scope
@@ -104,12 +104,3 @@ def l2_normalize(x: Any, axis: Any = None, epsilon: float = 1e-12, name: str | N
 def l2_loss(t: Any, name: str | None = None) -> Tensor:
     with op_scope(name, "L2Loss", t) as name:
         return ops.Mul(reduce_sum(ops.Square(t)), 0.5, name=name)
-
-
-def embedding_lookup(params: Any, ids: Any, max_norm: Any = None, name: str | None = None) -> Tensor:
-    reject("embedding_lookup", max_norm=max_norm)
-    if isinstance(params, (list, tuple)):
-        if len(params) != 1:
-            raise NotImplementedError("embedding_lookup: partitioned tables are not implemented")
-        params = params[0]
-    return array_ops.gather(params, ids, name=name or "embedding_lookup")

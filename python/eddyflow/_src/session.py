@@ -134,7 +134,11 @@ class Session:
         is_single = isinstance(fetches, (Tensor, Operation))
         flat = [fetches] if is_single else nest.flatten(fetches, expand_composites=True)
         feed_keys, values = _flatten_feeds(feed_dict) if feed_dict else ([], [])
-        key = (len(flat), *[item if isinstance(item, str) else id(item) for item in flat + feed_keys])
+        key = (
+            self.graph._revision,
+            len(flat),
+            *[item if isinstance(item, str) else id(item) for item in flat + feed_keys],
+        )
         step = self._steps.get(key) or self._steps.setdefault(key, _Step(self, flat, feed_keys))
         results = step.run(values)
         return results[0] if is_single else _packed(fetches, iter(results))

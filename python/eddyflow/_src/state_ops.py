@@ -5,21 +5,14 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from eddyflow import _core
+from eddyflow._src import dtypes
 from eddyflow._src.control_flow import group
 from eddyflow._src.graph import GraphKeys, Operation, outermost_graph
 from eddyflow._src.raw import ops
-from eddyflow._src.shapes import TensorShape
-from eddyflow._src.tensor import Tensor, convert_to_tensor
-from eddyflow._src.variables import Variable, live_variables
-
-
-def update(ref: Any, ref_op: _core.Op, resource_op: _core.Op, *inputs: Any, name: str | None = None) -> Any:
-    """Updates a variable, or the variable behind the result of an earlier update."""
-    if isinstance(ref, Variable):
-        return ref._update(ref_op, resource_op, *inputs, name=name)
-    if not (isinstance(ref, Tensor) and ref.dtype is not ref.dtype.base_dtype):
-        raise AttributeError(f"{type(ref).__name__!r} object has no attribute 'assign': only a variable can change.")
-    return ref_op(ref, *inputs, name=name)
+from eddyflow._src.scopes import op_scope
+from eddyflow._src.tensor import Tensor, constant
+from eddyflow._src.variable_creation import home_graph
+from eddyflow._src.variables import ResourceVariable, Variable, live_variables, update
 
 
 def assign(
@@ -27,13 +20,12 @@ def assign(
 ) -> Any:
     if isinstance(ref, Tensor) and "assign" in vars(ref):
         return vars(ref)["assign"](value, name)
-    if validate_shape is False and ref.shape != TensorShape(None):
-        value = convert_to_tensor(value, dtype_hint=ref.dtype)
-        if value.shape != ref.shape or not ref.shape.is_fully_defined():
-            raise NotImplementedError(
-                "assign: changing a variable's static shape is not implemented. "
-                "Make the variable with validate_shape=False."
-            )
+    if isinstance(ref, ResourceVariable):
+        return ref.assign(value, name=name)
+    if validate_shape is False:
+        result = update(ref, ops.Assign, ops.AssignVariableOp, value, validate_shape=False, name=name)
+        result.graph._revision += 1
+        return result
     return update(ref, ops.Assign, ops.AssignVariableOp, value, name=name)
 
 
@@ -56,15 +48,35 @@ assign_sub = _accumulator(ops.AssignSub, ops.AssignSubVariableOp)
 scatter_update = _scatterer(ops.ScatterUpdate, ops.ResourceScatterUpdate)
 scatter_add = _scatterer(ops.ScatterAdd, ops.ResourceScatterAdd)
 scatter_sub = _scatterer(ops.ScatterSub, ops.ResourceScatterSub)
+scatter_mul = _scatterer(ops.ScatterMul, ops.ResourceScatterMul)
+scatter_div = _scatterer(ops.ScatterDiv, ops.ResourceScatterDiv)
+scatter_min = _scatterer(ops.ScatterMin, ops.ResourceScatterMin)
+scatter_max = _scatterer(ops.ScatterMax, ops.ResourceScatterMax)
+scatter_nd_update = _scatterer(ops.ScatterNdUpdate, ops.ResourceScatterNdUpdate)
+scatter_nd_add = _scatterer(ops.ScatterNdAdd, ops.ResourceScatterNdAdd)
+scatter_nd_sub = _scatterer(ops.ScatterNdSub, ops.ResourceScatterNdSub)
+scatter_nd_min = _scatterer(ops.ScatterNdMin, ops.ResourceScatterNdMin)
+scatter_nd_max = _scatterer(ops.ScatterNdMax, ops.ResourceScatterNdMax)
 
 
-def is_variable_initialized(variable: Variable) -> Tensor:
-    return ops.IsVariableInitialized(variable._handle)
+def count_up_to(ref: Any, limit: int, name: str | None = None) -> Tensor:
+    return ref.count_up_to(limit, name) if isinstance(ref, Variable) else ops.CountUpTo(ref, limit=limit, name=name)
+
+
+def is_variable_initialized(variable: Variable, name: str | None = None) -> Tensor:
+    return variable.is_initialized(name)
 
 
 def _collected(key: str, scope: str | None) -> list[Variable]:
-    graph = outermost_graph()
-    return [] if graph is None else graph.get_collection(key, scope)
+    return home_graph().get_collection(key, scope)
+
+
+def model_variables(scope: str | None = None) -> list[Variable]:
+    return _collected(GraphKeys.MODEL_VARIABLES, scope)
+
+
+def moving_average_variables(scope: str | None = None) -> list[Variable]:
+    return _collected(GraphKeys.MOVING_AVERAGE_VARIABLES, scope)
 
 
 def global_variables(scope: str | None = None) -> list[Variable]:
@@ -77,7 +89,7 @@ def local_variables(scope: str | None = None) -> list[Variable]:
 
 def trainable_variables(scope: str | None = None) -> list[Variable]:
     """Those of the default graph, or in eager mode, those that are alive."""
-    if outermost_graph() is not None:
+    if outermost_graph() is not None or home_graph().building_function:
         return _collected(GraphKeys.TRAINABLE_VARIABLES, scope)
     return [
         variable
@@ -87,7 +99,7 @@ def trainable_variables(scope: str | None = None) -> list[Variable]:
 
 
 def variables_initializer(var_list: Iterable[Variable], name: str = "init") -> Operation | None:
-    return group([variable.initializer for variable in var_list], name=name)
+    return group([variable.initializer for variable in var_list if variable.initializer is not None], name=name)
 
 
 def global_variables_initializer() -> Operation | None:
@@ -96,3 +108,29 @@ def global_variables_initializer() -> Operation | None:
 
 def local_variables_initializer() -> Operation | None:
     return variables_initializer(local_variables())
+
+
+def tables_initializer(name: str = "init_all_tables") -> Operation | None:
+    return group(_collected(GraphKeys.TABLE_INITIALIZERS, None), name=name)
+
+
+def _or_all(var_list: Iterable[Variable] | None) -> list[Variable]:
+    return global_variables() + local_variables() if var_list is None else list(var_list)
+
+
+def report_uninitialized_variables(
+    var_list: Iterable[Variable] | None = None, name: str = "report_uninitialized_variables"
+) -> Tensor:
+    """A vector of the names of those that have no value yet."""
+    variables = _or_all(var_list)
+    with op_scope(name, name, variables):
+        names = constant([variable.name.removesuffix(":0") for variable in variables], dtypes.string)
+        if not variables:
+            return names
+        return ops.UninitializedNames(names, ops.Pack(*[variable.is_initialized() for variable in variables]))
+
+
+def assert_variables_initialized(var_list: Iterable[Variable] | None = None) -> Tensor | None:
+    """A tensor whose evaluation fails if one of them has no value yet."""
+    variables = _or_all(var_list)
+    return ops.Pack(*[ops.RequireInitialized(variable._handle) for variable in variables]) if variables else None

@@ -1,80 +1,111 @@
-"""TensorFlow 1's sharing of variables by name."""
+"""TensorFlow 1's scopes, which give shared variables their names and their defaults."""
 
 from __future__ import annotations
 
 import copy
-import enum
 import functools
+import inspect
 import itertools
+import threading
 from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from eddyflow._src import dtypes, initializers
-from eddyflow._src.errors import reject
-from eddyflow._src.graph import GraphKeys, assigned, get_default_graph, outermost_graph
-from eddyflow._src.scopes import init_scope, name_scope
-from eddyflow._src.shapes import TensorShape
-from eddyflow._src.variables import Variable, make_variable_v1
+from eddyflow._src import dtypes, sharing
+from eddyflow._src.graph import GraphKeys, assigned, executing_eagerly
+from eddyflow._src.scopes import current_name_scope, graph_of, name_scope
+from eddyflow._src.variable_creation import VariableAggregation, VariableSynchronization, home_graph, is_trainable
+from eddyflow._src.variable_store import chosen_store, graph_state
+from eddyflow._src.variables import Variable
 
 
-class _Reuse(enum.Enum):
-    AUTO_REUSE = 1
-
-
-AUTO_REUSE = _Reuse.AUTO_REUSE
+def _setter(attribute: str) -> Callable[[VariableScope, Any], None]:
+    return lambda scope, value: setattr(scope, attribute, value)
 
 
 class VariableScope:
     """A prefix for variables' names, and the defaults of `get_variable` under it."""
 
-    def __init__(self, reuse: Any = False, name: str = "") -> None:
+    def __init__(
+        self,
+        reuse: Any,
+        name: str = "",
+        initializer: Any = None,
+        regularizer: Any = None,
+        caching_device: Any = None,
+        partitioner: Any = None,
+        custom_getter: Any = None,
+        name_scope: str = "",
+        dtype: Any = dtypes.float32,
+        use_resource: bool | None = None,
+        constraint: Any = None,
+    ) -> None:
         self.reuse = reuse
         self.name = name
-        self.original_name_scope = ""
-        self.dtype: Any = dtypes.float32
-        self.initializer: Any = None
-        self.regularizer: Any = None
-        self.use_resource: bool | None = None
-        self.constraint: Any = None
+        self.initializer = initializer
+        self.regularizer = regularizer
+        self.caching_device = caching_device
+        self.partitioner = partitioner
+        self.custom_getter = custom_getter
+        self.original_name_scope = name_scope
+        self.dtype = dtype
+        self.use_resource = use_resource
+        self.constraint = constraint
+
+    set_initializer = _setter("initializer")
+    set_regularizer = _setter("regularizer")
+    set_caching_device = _setter("caching_device")
+    set_partitioner = _setter("partitioner")
+    set_custom_getter = _setter("custom_getter")
+    set_dtype = _setter("dtype")
+    set_use_resource = _setter("use_resource")
 
     def reuse_variables(self) -> None:
         self.reuse = True
 
-    def set_initializer(self, initializer: Any) -> None:
-        self.initializer = initializer
-
-    def set_regularizer(self, regularizer: Any) -> None:
-        self.regularizer = regularizer
+    def get_collection(self, name: Any) -> list[Any]:
+        return home_graph().get_collection(name, self.name + "/" if self.name else "")
 
     def global_variables(self) -> list[Variable]:
-        return get_default_graph().get_collection(GraphKeys.GLOBAL_VARIABLES, self.name + "/")
+        return self.get_collection(GraphKeys.GLOBAL_VARIABLES)
+
+    def local_variables(self) -> list[Variable]:
+        return self.get_collection(GraphKeys.LOCAL_VARIABLES)
 
     def trainable_variables(self) -> list[Variable]:
-        return get_default_graph().get_collection(GraphKeys.TRAINABLE_VARIABLES, self.name + "/")
+        return self.get_collection(GraphKeys.TRAINABLE_VARIABLES)
 
     def _inner_name(self, name: str) -> str:
         return f"{self.name}/{name}" if self.name else name
 
 
-class _Store:
-    """The shared variables of one graph, and the scopes opened in it."""
+class _Scopes(threading.local):
+    """Where one thread stands among the scopes of one graph."""
 
     def __init__(self) -> None:
-        self.variables: dict[str, Variable] = {}
-        self.scope = VariableScope()
+        self.current = VariableScope(False)
         self.opened: Counter[str] = Counter()
 
+    def unused_name(self, default_name: str) -> str:
+        names = (self.current._inner_name(f"{default_name}_{n}" if n else default_name) for n in itertools.count())
+        return next(name for name in names if not self.opened[name])
 
-def _store() -> _Store:
-    with init_scope():
-        state = get_default_graph()._state
-    store: _Store = state.get(_Store) or state.setdefault(_Store, _Store())
-    return store
+    def close_inner_scopes(self, name: str) -> None:
+        """So that default names start again when the scope is opened again."""
+        for inner in [inner for inner in self.opened if inner.startswith(name + "/")]:
+            del self.opened[inner]
 
 
 def get_variable_scope() -> VariableScope:
-    return _store().scope
+    return graph_state(_Scopes).current
+
+
+def _nested_getter(inner: Any, outer: Any) -> Any:
+    """The getter that `inner` calls is `outer`, and the one that `outer` calls is the real one."""
+    if inner is None or outer is None:
+        return outer if inner is None else inner
+    return lambda getter, *args, **kwargs: inner(functools.partial(outer, getter), *args, **kwargs)
 
 
 class variable_scope:
@@ -96,84 +127,65 @@ class variable_scope:
         constraint: Any = None,
         auxiliary_name_scope: bool = True,
     ) -> None:
-        reject("variable_scope", partitioner=partitioner, custom_getter=custom_getter)
         if name_or_scope is None and default_name is None:
             raise TypeError("If default_name is None then name_or_scope is required")
+        if not isinstance(name_or_scope, (str, VariableScope, type(None))):
+            raise TypeError(f"`name_or_scope` must be a string or a VariableScope, not {name_or_scope!r}")
+        if not isinstance(auxiliary_name_scope, bool):
+            raise TypeError(f"`auxiliary_name_scope` must be True or False, not {auxiliary_name_scope!r}")
         if name_or_scope is None and reuse:
             raise ValueError("reuse=True cannot be used without a name_or_scope")
-        self._target, self._default_name, self._values, self._reuse = name_or_scope, default_name, values, reuse
+        self._target, self._default_name, self._values = name_or_scope, default_name or "", values
         self._opens_name_scope = auxiliary_name_scope
+        self._custom_getter = custom_getter
         given = {
+            "reuse": reuse or None,
             "initializer": initializer,
             "regularizer": regularizer,
+            "caching_device": caching_device,
+            "partitioner": partitioner,
             "dtype": dtype,
             "use_resource": use_resource,
-            "constraint": constraint,
         }
-        self._defaults = {key: value for key, value in given.items() if value is not None}
-        self._open: list[ExitStack] = []
-
-    def _unused_name(self, store: _Store) -> str:
-        names = (
-            store.scope._inner_name(f"{self._default_name}_{n}" if n else f"{self._default_name}")
-            for n in itertools.count()
-        )
-        return next(name for name in names if not store.opened[name])
+        # As in TensorFlow, a constraint alone is not inherited.
+        self._settings = {key: value for key, value in given.items() if value is not None} | {"constraint": constraint}
+        self._open: list[tuple[_Scopes, VariableScope, ExitStack]] = []
 
     def __enter__(self) -> VariableScope:
         target = self._target
         re_enters = isinstance(target, VariableScope)
         with ExitStack() as stack:
+            if self._values is not None and (graph := graph_of(self._values)) is not None:
+                stack.enter_context(graph.as_default())
             label = target.name.rpartition("/")[2] if re_enters else self._default_name if target is None else target
-            ops_scope = (
-                stack.enter_context(name_scope(label, values=self._values)) if label and self._opens_name_scope else ""
-            )
-            store = _store()
-            scope: VariableScope = copy.copy(target if re_enters else store.scope)
+            if label and self._opens_name_scope:
+                stack.enter_context(name_scope(label))
+            scopes = graph_state(_Scopes)
+            scope: VariableScope = copy.copy(target if re_enters else scopes.current)
+            if not re_enters:
+                scope.name = scopes.unused_name(label) if target is None else scopes.current._inner_name(target)
+                scope.original_name_scope = current_name_scope()
+                stack.callback(scopes.close_inner_scopes, scope.name)
+            scopes.opened[scope.name] += 1
             if re_enters:
-                stack.enter_context(assigned(store, "opened", store.opened.copy()))
-            else:
-                scope.name = self._unused_name(store) if target is None else store.scope._inner_name(target)
-                scope.original_name_scope = ops_scope
-                stack.callback(self._close_inner_scopes, store, scope.name)
-            scope.reuse = self._reuse or scope.reuse
-            vars(scope).update(self._defaults)
-            store.opened[scope.name] += 1
-            stack.enter_context(assigned(store, "scope", scope))
-            self._open.append(stack.pop_all())
+                stack.enter_context(assigned(scopes, "opened", scopes.opened.copy()))
+            vars(scope).update(self._settings, custom_getter=_nested_getter(self._custom_getter, scope.custom_getter))
+            stack.enter_context(assigned(scopes, "current", scope))
+            self._open.append((scopes, scope, stack.pop_all()))
         return scope
 
-    @staticmethod
-    def _close_inner_scopes(store: _Store, name: str) -> None:
-        """So that default names start again when the scope is opened again."""
-        for inner in [inner for inner in store.opened if inner.startswith(name + "/")]:
-            del store.opened[inner]
-
-    def __exit__(self, *exception: object) -> None:
-        self._open.pop().close()
+    def __exit__(self, kind: object, *exception: object) -> None:
+        scopes, scope, stack = self._open[-1]
+        if kind is None and scopes.current is not scope:
+            raise RuntimeError("A variable_scope was left before a scope inside it.")
+        self._open.pop()
+        stack.close()
 
 
-def _check_shared(found: Variable, name: str, shape: TensorShape, dtype: Any) -> Variable:
-    if not shape.is_compatible_with(found.shape):
-        raise ValueError(f"Trying to share variable {name}, but specified shape {shape} and found shape {found.shape}.")
-    if dtype is not None and dtypes.as_dtype(dtype).base_dtype is not found.dtype.base_dtype:
-        raise ValueError(
-            f"Trying to share variable {name}, "
-            f"but specified dtype {dtypes.as_dtype(dtype).name} and found dtype {found.dtype.name}."
-        )
-    return found
-
-
-def _initial_value(name: str, initializer: Any, shape: TensorShape, dtype: dtypes.DType) -> Any:
-    if initializer is None:
-        initializer = initializers.GlorotUniform() if dtype.is_floating else initializers.Zeros()
-    if isinstance(initializer, type):
-        initializer = initializer()
-    if shape.is_fully_defined():
-        return functools.partial(initializer, shape.as_list(), dtype=dtype)
-    if isinstance(initializer, initializers.Initializer):
-        raise ValueError(f"Shape of a new variable ({name}) must be fully defined, but instead was {shape}.")
-    return initializer
+def variable_op_scope(
+    values: Any, name_or_scope: Any, default_name: str | None = None, *args: Any, **kwargs: Any
+) -> Any:
+    return variable_scope(name_or_scope, default_name, values, *args, **kwargs)
 
 
 def get_variable(
@@ -190,52 +202,76 @@ def get_variable(
     use_resource: bool | None = None,
     custom_getter: Any = None,
     constraint: Any = None,
-    synchronization: Any = None,
-    aggregation: Any = None,
-) -> Variable:
+    synchronization: Any = VariableSynchronization.AUTO,
+    aggregation: Any = VariableAggregation.NONE,
+) -> Any:
     """Makes the variable of this name in the current scope, or under `reuse`, finds it."""
-    reject("get_variable", partitioner=partitioner, custom_getter=custom_getter)
-    store = _store()
-    scope = store.scope
-    name = scope._inner_name(name)
-    shape = TensorShape(shape)
-    initializer = scope.initializer if initializer is None else initializer
-    from_value = initializer is not None and not callable(initializer)
-    if from_value and shape:
-        raise ValueError("If initializer is a constant, do not specify shape.")
-
-    is_shared = outermost_graph() is not None
-    if name in store.variables and is_shared:
-        if not scope.reuse:
-            raise ValueError(
-                f"Variable {name} already exists, disallowed. "
-                "Did you mean to set reuse=True or reuse=tf.AUTO_REUSE in VarScope?"
-            )
-        return _check_shared(store.variables[name], name, shape, dtype)
-    if scope.reuse is True and is_shared:
-        raise ValueError(
-            f"Variable {name} does not exist, or was not created with tf.get_variable(). "
-            "Did you mean to set reuse=tf.AUTO_REUSE in VarScope?"
-        )
-
-    if not from_value:
-        dtype = dtypes.as_dtype(dtype or scope.dtype).base_dtype
-        initializer = _initial_value(name, initializer, shape, dtype)
+    scope = get_variable_scope()
+    inherited = {
+        "initializer": initializer,
+        "regularizer": regularizer,
+        "caching_device": caching_device,
+        "partitioner": partitioner,
+        "use_resource": use_resource,
+        "custom_getter": custom_getter,
+        "constraint": constraint,
+    }
+    arguments = {key: getattr(scope, key) if value is None else value for key, value in inherited.items()}
+    getter = arguments.pop("custom_getter")
+    if getter is not None and not callable(getter):
+        raise ValueError(f"The custom_getter of '{name}' is not callable: {getter!r}")
+    # Getters that predate constraints do not take the argument.
+    if arguments["constraint"] is None:
+        del arguments["constraint"]
+    initializer = arguments["initializer"]
+    if initializer is not None and not callable(initializer):
+        dtype = sharing.dtype_of_value(initializer, dtype)
+    arguments.update(
+        name=scope._inner_name(name),
+        shape=shape,
+        dtype=dtypes.as_dtype(scope.dtype if dtype is None else dtype).base_dtype,
+        reuse=(sharing.AUTO_REUSE if chosen_store() else False) if executing_eagerly() else scope.reuse,
+        trainable=is_trainable(trainable, synchronization),
+        collections=collections,
+        validate_shape=validate_shape,
+        synchronization=synchronization,
+        aggregation=aggregation,
+    )
     with name_scope(None):
-        variable = make_variable_v1(
+        return sharing.get(**arguments) if getter is None else getter(getter=sharing.get, **arguments)
+
+
+def get_local_variable(*args: Any, **kwargs: Any) -> Any:
+    """The same for a variable that is neither trained nor among the global ones."""
+    arguments = inspect.signature(get_variable).bind(*args, **kwargs).arguments
+    collections = [*(arguments.get("collections") or ()), GraphKeys.LOCAL_VARIABLES]
+    return get_variable(**arguments | {"trainable": False, "collections": collections})
+
+
+vars(get_local_variable)["__signature__"] = inspect.signature(get_variable)
+
+
+def create_partitioned_variables(
+    shape: Any,
+    slicing: Any,
+    initializer: Any,
+    dtype: Any = dtypes.float32,
+    trainable: bool = True,
+    collections: Any = None,
+    name: str | None = None,
+    reuse: Any = None,
+) -> list[Variable]:
+    """The parts of a new variable, with `slicing` giving their number along each axis."""
+    with variable_scope(name, "PartitionedVariable", reuse=reuse) as scope, name_scope(None):
+        whole = sharing.get(
+            scope.name,
+            shape,
+            dtype,
             initializer,
-            trainable,
+            reuse=scope.reuse,
+            trainable=trainable,
             collections=collections,
-            validate_shape=validate_shape,
-            name=name,
-            dtype=dtype,
-            constraint=constraint or scope.constraint,
-            use_resource=scope.use_resource if use_resource is None else use_resource,
+            partitioner=lambda **_: slicing,
+            use_resource=scope.use_resource,
         )
-    if is_shared:
-        store.variables[name] = variable
-    if regularizer := regularizer or scope.regularizer:
-        with init_scope(), name_scope(name + "/Regularizer/"):
-            if (loss := regularizer(variable)) is not None:
-                get_default_graph().add_to_collection(GraphKeys.REGULARIZATION_LOSSES, loss)
-    return variable
+    return list(whole)

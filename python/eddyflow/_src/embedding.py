@@ -1,0 +1,62 @@
+"""Looks up rows in a table, which may be cut into parts."""
+
+from typing import Any
+
+from eddyflow._src import array_ops
+from eddyflow._src.math_ops import add_n, cast, reduce_sum
+from eddyflow._src.partitioned import PartitionedVariable
+from eddyflow._src.raw import ops
+from eddyflow._src.scopes import op_scope
+from eddyflow._src.tensor import Tensor, convert_to_tensor
+
+
+def _locate(parts: list[Tensor], ids: Tensor, strategy: str) -> tuple[Tensor, Tensor]:
+    """The part of each id, and its row there. An id that is out of range gets a row that is."""
+    if strategy == "mod":
+        return ids % len(parts), ids // len(parts)
+    if strategy != "div":
+        raise ValueError(f"`partition_strategy` must be 'mod' or 'div', not {strategy!r}")
+    which, row, start = ops.ZerosLike(ids), ids, array_ops.zeros([], ids.dtype)
+    for part in parts[:-1]:
+        start += array_ops.shape(part, ids.dtype)[0]
+        which, row = which + cast(ids >= start, ids.dtype), ops.SelectV2(ids >= start, ids - start, row)
+    return which, row
+
+
+def _from_parts(parts: list[Tensor], ids: Tensor, strategy: str) -> Tensor:
+    """Every part is read for every id, and gives zeros for those that are not its own."""
+    which, row = _locate(parts, ids, strategy)
+    spread = array_ops.concat([array_ops.shape(ids), ops.OnesLike(array_ops.shape(parts[0])[1:])], 0)
+    found = []
+    for number, part in enumerate(parts):
+        own = ops.Equal(which, number)
+        rows = array_ops.gather(part, ops.SelectV2(own, row, 0))
+        found.append(ops.SelectV2(array_ops.reshape(own, spread), rows, 0))
+    return add_n(found)
+
+
+def embedding_lookup_v1(
+    params: Any,
+    ids: Any,
+    partition_strategy: str = "mod",
+    name: str | None = None,
+    validate_indices: bool = True,
+    max_norm: Any = None,
+) -> Tensor:
+    parts = list(params) if isinstance(params, (list, tuple, PartitionedVariable)) else [params]
+    if not parts:
+        raise ValueError("`params` needs at least one table.")
+    if len(parts) == 1 and max_norm is None:
+        return array_ops.gather(parts[0], ids, name=name or "embedding_lookup")
+    with op_scope(name, "embedding_lookup", parts, ids) as name:
+        tables, ids = [convert_to_tensor(part) for part in parts], convert_to_tensor(ids, name="ids")
+        rows = array_ops.gather(tables[0], ids) if len(tables) == 1 else _from_parts(tables, ids, partition_strategy)
+        if max_norm is not None:
+            axes = array_ops.range(array_ops.rank(ids), array_ops.rank(rows))
+            limit = convert_to_tensor(max_norm, rows.dtype)
+            rows = rows * limit / ops.Sqrt(ops.Maximum(reduce_sum(rows * rows, axes, keepdims=True), limit * limit))
+        return array_ops.identity(rows, name=name)
+
+
+def embedding_lookup(params: Any, ids: Any, max_norm: Any = None, name: str | None = None) -> Tensor:
+    return embedding_lookup_v1(params, ids, "div", name, max_norm=max_norm)
