@@ -13,6 +13,9 @@ struct LoopOptions {
   std::vector<Shape> shape_invariants;
   /// What errors call the loop variables.
   std::vector<std::string> labels;
+  /// Whether the gradient of a long run keeps checkpoints and recomputes, to save memory. It does
+  /// so by itself when the values to save would not fit.
+  bool swap_memory = false;
 };
 
 /// Runs `body` on the loop variables while `test` holds. In a graph, each is called once.
@@ -20,9 +23,13 @@ Tensors while_loop(const std::function<Tensor(const Tensors&)>& test,
                    const std::function<Tensors(const Tensors&)>& body, Tensors initial, const LoopOptions& options = {},
                    SourceLocation where = SourceLocation::current());
 
-/// In a graph, both branches are built and one is run.
+/// In a graph, both branches are built and one is run. `label` says what errors call a result.
 Tensors cond_all(const Operand& predicate, const std::function<Tensors()>& then,
-                 const std::function<Tensors()>& otherwise);
+                 const std::function<Tensors()>& otherwise, const std::function<std::string(size_t)>& label = nullptr);
+
+/// Runs the branch at `index`, or the last one if there is none there.
+Tensors switch_case(const Operand& index, const std::vector<std::function<Tensors()>>& branches,
+                    const std::function<std::string(size_t)>& label = nullptr);
 
 /// How a value passes through a loop or a branch: as one tensor.
 template <class T>

@@ -31,6 +31,7 @@ enum class ErrorCode {
   kType,
   kLookup,
   kRuntime,
+  kEscaped,
 };
 
 /// The one exception that Eddyflow throws.

@@ -20,6 +20,8 @@ struct Package {
   nb::handle convert;
   /// (code, text, location) -> exception
   nb::handle make_error;
+  /// (outer graph or None) -> the graph of a function
+  nb::handle make_function_graph;
   /// Frames of files in this folder are not the user's.
   std::string folder;
 };
@@ -51,6 +53,7 @@ void bind_tensor(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_ops(nb::module_& module);
 void bind_execution(nb::module_& module);
+void bind_gradients(nb::module_& module);
 
 }  // namespace eddyflow::python
 

@@ -1,20 +1,16 @@
-// Sessions, functions and gradients.
+// Sessions and functions.
 
 #include <nanobind/stl/shared_ptr.h>
 
 #include <chrono>
 
 #include "api/trace.h"
-#include "autodiff/backprop.h"
-#include "autodiff/tape.h"
 #include "bindings/bindings.h"
 
 namespace eddyflow::python {
 namespace {
 
 using api::Runner;
-using autodiff::Tape;
-using OptionalTensors = std::vector<std::optional<Tensor>>;
 
 /// Lets other Python threads run meanwhile, and signal handlers stop a long run.
 Arrays execute(engine::Executable& executable, Arrays arguments, const RunOptions& options) {
@@ -32,16 +28,15 @@ struct SessionRunner {
   std::unique_ptr<Runner> runner;
   std::vector<DType> feed_dtypes;
   int threads;
-  std::chrono::milliseconds timeout;
 
-  nb::list run(const nb::list& feeds) const {
+  nb::list run(const nb::list& feeds, int64_t timeout_ms) const {
     Arrays arguments;
     for (const nb::handle feed : feeds) arguments.push_back(from_numpy(feed, feed_dtypes.at(arguments.size())));
     RunOptions options{threads};
-    if (timeout.count() > 0) {
-      options.interrupt = [deadline = std::chrono::steady_clock::now() + timeout] {
+    if (timeout_ms > 0) {
+      options.interrupt = [deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(timeout_ms)] {
         if (std::chrono::steady_clock::now() > deadline)
-          fail(ErrorCode::kDeadlineExceeded, "the run took longer than operation_timeout_in_ms");
+          fail(ErrorCode::kDeadlineExceeded, "the run took longer than its timeout");
       };
     }
     nb::list values;
@@ -58,10 +53,14 @@ struct BoundTrace {
   Ref<api::Trace> trace;
 };
 
-Tensors or_undefined(const OptionalTensors& tensors) {
-  Tensors result;
-  for (const auto& tensor : tensors) result.push_back(tensor.value_or(Tensor()));
-  return result;
+/// A graph may hold the user's gradient functions, and those the function's owner.
+int traverse_trace(PyObject* self, visitproc visit, void* arg) {
+  int status = visit(reinterpret_cast<PyObject*>(Py_TYPE(self)), arg);
+  if (!nb::inst_ready(self)) return status;
+  nb::inst_ptr<BoundTrace>(self)->trace->for_each_own_graph([&](const graph::Graph& graph) {
+    if (status == 0) status = visit(static_cast<PyObject*>(graph.binding), arg);
+  });
+  return status;
 }
 
 /// Computes a tensor of a function that is still being traced, from the arguments of the call.
@@ -82,35 +81,22 @@ void bind_execution(nb::module_& module) {
   nb::class_<SessionRunner>(module, "Runner")
       .def("__init__",
            [](SessionRunner* self, const graph::Graph& graph, std::shared_ptr<api::Resources> resources,
-              const Tensors& feeds, const Tensors& fetches, const std::vector<const graph::Node*>& targets, int threads,
-              int64_t timeout_ms) {
+              const Tensors& feeds, const Tensors& fetches, const std::vector<const graph::Node*>& targets,
+              int threads) {
              std::vector<DType> dtypes(feeds.size());
              std::ranges::transform(feeds, dtypes.begin(), &Tensor::dtype);
              new (self) SessionRunner{
                  std::make_unique<Runner>(lower::Signature{&graph, feeds, fetches, targets}, std::move(resources)),
-                 dtypes, threads, std::chrono::milliseconds(timeout_ms)};
+                 dtypes, threads};
            })
       .def("run", &SessionRunner::run);
 
-  nb::class_<BoundTrace>(module, "Trace")
+  static std::array<PyType_Slot, 2> slots{{{Py_tp_traverse, reinterpret_cast<void*>(traverse_trace)}}};
+  nb::class_<BoundTrace>(module, "Trace", nb::type_slots(slots.data()))
       .def("__init__", [](BoundTrace* self, const std::shared_ptr<graph::Graph>& graph, const Tensors& params,
                           const Tensors& results) { new (self) BoundTrace{make<api::Trace>(graph, params, results)}; })
       .def("__call__", [](const BoundTrace& self, const Tensors& arguments) { return self.trace->call(arguments); });
   module.def("evaluate_early", evaluate_early);
-
-  nb::class_<Tape>(module, "Tape")
-      .def(nb::init<bool>())
-      .def("start", &Tape::start)
-      .def("stop", &Tape::stop)
-      .def_prop_ro("is_recording", &Tape::is_recording)
-      .def("watch", &Tape::watch)
-      .def("watched", &Tape::watched)
-      .def("gradient", [](const Tape& self, const Tensors& targets, const OptionalTensors& seeds,
-                          const Tensors& sources) { return self.gradient(targets, or_undefined(seeds), sources); });
-  module.def("gradients",
-             [](const Tensors& targets, const OptionalTensors& seeds, const Tensors& sources, const Tensors& stops) {
-               return autodiff::graph_gradients(targets, or_undefined(seeds), sources, stops);
-             });
 }
 
 }  // namespace eddyflow::python

@@ -41,6 +41,7 @@ void bind_graph(nb::module_& module) {
       .def_rw("is_initializer", &Node::is_initializer)
       .def_prop_ro("type", models::shown_type)
       .def_prop_ro("location", [](const Node& self) { return from_location(self.location); })
+      .def_prop_ro("is_in_root", [](const Node& self) { return self.region->owner == nullptr; })
       .def("attr", attr_of);
 
   const nb::class_<Region> opaque(module, "Region");
@@ -78,15 +79,21 @@ void bind_graph(nb::module_& module) {
     return graph == nullptr ? nb::none() : nb::borrow(static_cast<PyObject*>(graph->binding));
   });
 
-  module.def("while_loop",
-             [](const std::function<Tensor(const Tensors&)>& test, const std::function<Tensors(const Tensors&)>& body,
-                const Tensors& initial, const nb::list& invariants, const std::vector<std::string>& labels) {
-               LoopOptions options{.labels = labels};
-               for (const nb::handle dims : invariants) options.shape_invariants.push_back(to_shape(dims));
-               return while_loop(test, body, initial, options);
-             });
-  module.def("cond", [](const Tensor& predicate, const std::function<Tensors()>& then,
-                        const std::function<Tensors()>& otherwise) { return cond_all(predicate, then, otherwise); });
+  module.def("while_loop", [](const std::function<Tensor(const Tensors&)>& test,
+                              const std::function<Tensors(const Tensors&)>& body, const Tensors& initial,
+                              const nb::list& invariants, const std::vector<std::string>& labels, bool swap_memory) {
+    LoopOptions options{.labels = labels, .swap_memory = swap_memory};
+    for (const nb::handle dims : invariants) options.shape_invariants.push_back(to_shape(dims));
+    return while_loop(test, body, initial, options);
+  });
+  using Branch = std::function<Tensors()>;
+  using Labeller = std::function<std::string(size_t)>;
+  module.def("cond", [](const Tensor& predicate, const Branch& then, const Branch& otherwise, const Labeller& label) {
+    return cond_all(predicate, then, otherwise, label);
+  });
+  module.def("switch_case", [](const Tensor& index, const std::vector<Branch>& branches, const Labeller& label) {
+    return switch_case(index, branches, label);
+  });
   module.def("lift_to_root", api::lift_to_root);
 }
 

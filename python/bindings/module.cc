@@ -82,7 +82,7 @@ NB_MODULE(_core, module) {
   // Graphs and tensors in module globals outlive the extension's own teardown.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
-  graph::locate_user = locate_user;
+  graph::host.locate_user = locate_user;
   module.def("set_errors", [](nb::object make_error, std::string folder) {
     package().make_error = make_error.release();
     package().folder = std::move(folder);
@@ -95,6 +95,7 @@ NB_MODULE(_core, module) {
   bind_graph(module);
   bind_ops(module);
   bind_execution(module);
+  bind_gradients(module);
   bind_files(module);
 }
 

@@ -1,6 +1,7 @@
 #include "api/copy.h"
 
-#include "autodiff/apply.h"
+#include "api/trace.h"
+#include "autodiff/backprop.h"
 #include "graph/control.h"
 
 namespace eddyflow::api {
@@ -9,15 +10,54 @@ namespace {
 using graph::Node;
 using graph::Region;
 
-class Copier {
- public:
-  Copier(graph::Graph& graph, Substitution inputs, Printing printing)
-      : graph_(graph), tensors_(std::move(inputs)), printing_(printing) {}
+/// The copies of a graph's tensors. Any other tensor is looked up in `outer`.
+struct Copies {
+  Substitution tensors;
+  std::shared_ptr<const Copies> outer;
 
   Tensor find(const Tensor& tensor) const {
-    const auto found = tensors_.find(tensor.state());
-    return found == tensors_.end() ? tensor : found->second;
+    const auto found = tensors.find(tensor.state());
+    return found != tensors.end() ? found->second : outer ? outer->find(tensor) : tensor;
   }
+};
+
+Tensors copy_graph(const std::shared_ptr<const graph::Graph>& function, Copies inputs, const Tensors& results,
+                   Printing printing);
+
+/// The user's gradient for the copy of an op. It may name any tensor of the original's graph, so it
+/// is traced there, and copied in turn.
+void copied_gradient(const Node& original, const std::shared_ptr<const Copies>& copies, autodiff::Backprop& b) {
+  const auto function = graph::host.make_function(original.region->graph);
+  Copies inputs{{}, copies};
+  autodiff::Gradients upstream(original.outputs.size());
+  for (int i = 0; i < std::ssize(upstream); ++i) {
+    if (!b.has_upstream(i)) continue;
+    const Tensor given = b.upstream(i);
+    const Scoped current(graph::thread_graph(), function.get());
+    const Tensor param = placeholder_like(given, original.outputs[i].shape());
+    inputs.tensors[param.state()] = given;
+    upstream[i] = param;
+  }
+  const autodiff::FlatGradients flat = [&] {
+    const Scoped current(graph::thread_graph(), function.get());
+    autodiff::Backprop traced(original, std::move(upstream), b.wanted());
+    original.gradient()(traced);
+    return autodiff::FlatGradients(traced.take_results(), original.inputs);
+  }();
+  const Tensors results = copy_graph(function, std::move(inputs), flat.tensors(), Printing::kKept);
+  for (int i = 0; autodiff::Gradient & gradient : flat.rebuild(results)) b.set(i++, std::move(gradient));
+}
+
+class Copier {
+ public:
+  /// Without a `source`, the copies do not take over the user's gradients.
+  Copier(graph::Graph& graph, std::shared_ptr<const graph::Graph> source, Copies inputs, Printing printing)
+      : graph_(graph),
+        source_(std::move(source)),
+        copies_(std::make_shared<Copies>(std::move(inputs))),
+        printing_(printing) {}
+
+  Tensor find(const Tensor& tensor) const { return copies_->find(tensor); }
 
   Tensors find(const Tensors& tensors) const {
     Tensors copies;
@@ -47,6 +87,11 @@ class Copier {
                  : is_branch(node) ? copy_branch(node)
                                    : *apply_op(*node.op, find(node.inputs), node.attrs).node;
     nodes_[&node] = &made;
+    made.recomputed = node.recomputed;
+    if (node.rule && source_) {
+      graph_.keep(source_);
+      made.rule = std::make_shared<graph::GradientRule>(std::bind_front(copied_gradient, std::cref(node), copies_));
+    }
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       Shape& shape = made.outputs[i].state()->shape;
       if (shape.is_compatible_with(node.outputs[i].shape())) shape = shape.merge_with(node.outputs[i].shape());
@@ -71,8 +116,11 @@ class Copier {
 
   Node& copy_loop(const Node& node) {
     const Region& body = *node.regions[1];
-    graph::LoopSpec spec{
-        .initial = find(node.inputs), .trusted = true, .mirrored = mirrored(body), .reversed = body.reversed};
+    graph::LoopSpec spec{.initial = find(node.inputs),
+                         .trusted = true,
+                         .swap_memory = swaps_memory(node),
+                         .mirrored = mirrored(body),
+                         .reversed = body.reversed};
     if (is_backward_loop(node)) {
       spec.iterations = spec.initial.back();
       spec.initial.pop_back();
@@ -91,19 +139,20 @@ class Copier {
   }
 
   graph::Graph& graph_;
-  Substitution tensors_;
+  std::shared_ptr<const graph::Graph> source_;
+  std::shared_ptr<Copies> copies_;
+  Substitution& tensors_ = copies_->tensors;
   Printing printing_;
   absl::flat_hash_map<const Node*, Node*> nodes_;
   absl::flat_hash_map<const Region*, const Region*> regions_;
 };
 
-}  // namespace
-
-Tensors copy_function(const graph::Graph& function, Substitution inputs, const Tensors& results, Printing printing) {
+Tensors copy_graph(const std::shared_ptr<const graph::Graph>& function, Copies inputs, const Tensors& results,
+                   Printing printing) {
   graph::Graph& graph = *graph::current_graph();
-  Copier copier(graph, std::move(inputs), printing);
+  Copier copier(graph, function, std::move(inputs), printing);
   const auto copy_all = [&] {
-    copier.copy_nodes(function.root());
+    copier.copy_nodes(function->root());
     return copier.find(results);
   };
   if (graph.region->ordered) return copy_all();
@@ -118,6 +167,13 @@ Tensors copy_function(const graph::Graph& function, Substitution inputs, const T
   build_branch(graph, make_constant(Array::scalar(boolean, true)), arm);
   for (Tensor& copy : copies) copy = call_op("Identity", {copy});
   return copies;
+}
+
+}  // namespace
+
+Tensors copy_function(const std::shared_ptr<const graph::Graph>& function, Substitution inputs, const Tensors& results,
+                      Printing printing) {
+  return copy_graph(function, {std::move(inputs)}, results, printing);
 }
 
 Tensor lift_to_root(const Tensor& tensor) {
@@ -142,7 +198,7 @@ Tensor lift_to_root(const Tensor& tensor) {
   const Scoped at_root(graph.region, &graph.root());
   const Scoped no_controls(graph.control_inputs, {});
   std::ranges::sort(nodes, {}, &Node::id);
-  Copier copier(graph, {}, Printing::kKept);
+  Copier copier(graph, nullptr, {}, Printing::kKept);
   for (const Node* node : nodes) copier.copy(*node);
   return copier.find(tensor);
 }

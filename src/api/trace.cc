@@ -25,9 +25,11 @@ void call_gradient(autodiff::Backprop& b) {
     wanted.push_back(b.has_upstream(i));
     if (b.has_upstream(i)) arguments.push_back(b.upstream(i));
   }
-  const auto& [trace, connected] = static_cast<Trace&>(*b.attr<Array>("f").storage()).backward(wanted);
-  const Tensors gradients = trace->call(arguments);
-  for (size_t i = 0; i < connected.size(); ++i) b.set(connected[i], gradients[i]);
+  const auto& [trace, flat] = static_cast<Trace&>(*b.attr<Array>("f").storage()).backward(wanted);
+  autodiff::Gradients gradients = flat.rebuild(trace->call(arguments));
+  for (int i = 0, next = 0; i < b.input_count(); ++i) {
+    if (b.wants(i)) b.set(i, std::move(gradients[next++]));
+  }
 }
 
 const ops::Family kFamily([] {
@@ -75,7 +77,7 @@ Tensors Trace::call(const Tensors& arguments) {
     // A ref variable's value is taken at the call.
     for (size_t i = 0; i < params_.size(); ++i)
       inputs[params_[i].state()] = arguments[i].state()->ref == nullptr ? arguments[i] : identity(arguments[i]);
-    return copy_function(*graph_, std::move(inputs), results_, Printing::kKept);
+    return copy_function(graph_, std::move(inputs), results_, Printing::kKept);
   }
 
   static const graph::OpDef& op = graph::find_op("StatefulPartitionedCall");
@@ -102,7 +104,7 @@ Tensors Trace::call(const Tensors& arguments) {
 const Trace::Backward& Trace::backward(const std::vector<bool>& wanted) {
   const std::lock_guard lock(mutex_);
   if (const auto found = backward_.find(wanted); found != backward_.end()) return found->second;
-  const auto graph = std::make_shared<graph::Graph>(/*is_function=*/true);
+  const auto graph = graph::host.make_function(nullptr);
   const Scoped current(graph::thread_graph(), graph.get());
 
   Tensors originals = params_;
@@ -111,7 +113,7 @@ const Trace::Backward& Trace::backward(const std::vector<bool>& wanted) {
   Substitution inputs;
   for (const Tensor& original : originals)
     inputs[original.state()] = params.emplace_back(placeholder_like(original, original.shape()));
-  const Tensors results = copy_function(*graph_, std::move(inputs), results_, Printing::kDropped);
+  const Tensors results = copy_function(graph_, std::move(inputs), results_, Printing::kDropped);
   Tensors targets;
   for (size_t i = 0; i < results.size(); ++i) {
     if (wanted[originals.size() + i])
@@ -119,24 +121,19 @@ const Trace::Backward& Trace::backward(const std::vector<bool>& wanted) {
   }
 
   Tensors sources;
-  std::vector<int> positions;
-  for (int i = 0; i < std::ssize(originals); ++i) {
-    if (!wanted[i]) continue;
-    sources.push_back(params[i]);
-    positions.push_back(i);
+  for (size_t i = 0; i < originals.size(); ++i) {
+    if (wanted[i]) sources.push_back(params[i]);
   }
-  const Tensors gradients =
-      autodiff::backpropagate(targets, {params.begin() + std::ssize(originals), params.end()}, sources,
-                              [](const graph::TensorState& tensor) { return tensor.node; });
-  Backward made;
-  Tensors defined;
-  for (size_t i = 0; i < gradients.size(); ++i) {
-    if (!gradients[i].defined()) continue;
-    defined.push_back(gradients[i]);
-    made.connected.push_back(positions[i]);
-  }
-  made.trace = make<Trace>(graph, std::move(params), std::move(defined));
-  return backward_[wanted] = std::move(made);
+  const Tensors seeds(params.begin() + std::ssize(originals), params.end());
+  const autodiff::FlatGradients flat(autodiff::graph_gradients({targets, seeds, sources, /*keeps_rows=*/true}),
+                                     sources);
+  return backward_.emplace(wanted, Backward{make<Trace>(graph, std::move(params), flat.tensors()), flat}).first->second;
+}
+
+void Trace::for_each_own_graph(absl::FunctionRef<void(const graph::Graph&)> visit) const {
+  if (references() > 1) return;
+  if (graph_.use_count() == 1) visit(*graph_);
+  for (const auto& [wanted, backward] : backward_) backward.trace->for_each_own_graph(visit);
 }
 
 }  // namespace eddyflow::api

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "api/runner.h"
+#include "autodiff/gradient.h"
 
 namespace eddyflow::api {
 
@@ -17,11 +18,14 @@ class Trace final : public Object {
   struct Backward {
     /// Takes the inputs of a recorded call, and then the gradients of its results.
     Ref<Trace> trace;
-    /// The inputs whose gradients it returns.
-    std::vector<int> connected;
+    /// What it returns, for the inputs that need a gradient.
+    autodiff::FlatGradients gradients;
   };
   /// `wanted` says which inputs need a gradient, and then which results have one.
   const Backward& backward(const std::vector<bool>& wanted);
+
+  /// For a garbage collector: the graphs that go when the one reference to this trace does.
+  void for_each_own_graph(absl::FunctionRef<void(const graph::Graph&)> visit) const;
 
  private:
   Runner& runner();

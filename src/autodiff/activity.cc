@@ -13,23 +13,33 @@ bool is_finished(const Region* region) {
   return region != nullptr && region->owner != nullptr && region->owner->id != 0;
 }
 
+bool is_in_loop(const Region* region) {
+  return is_finished(region) && (region->kind == Region::Kind::kBody || is_in_loop(region->parent));
+}
+
+bool passes_gradient(const Node& node) {
+  const auto* rule = node.gradient().target<void (*)(Backprop&)>();
+  return rule != nullptr && *rule == pass_gradient;
+}
+
 /// The tensors that a gradient passes on to from `tensor`, an output of `node`.
-Tensors predecessors(const TensorState& tensor, const Node& node) {
+Tensors predecessors(const TensorState& tensor, const Node& node, bool through_stops) {
   if (const auto index = graph::param_index(tensor)) {
     if (!is_finished(node.region)) return {};
     return {node.region->owner->inputs[*index], node.region->results[*index]};
   }
   if (is_loop(node)) return {node.regions[1]->params[tensor.index]};
   if (is_branch(node)) return {node.regions[0]->results[tensor.index], node.regions[1]->results[tensor.index]};
-  return node.op->gradient ? node.inputs : Tensors();
+  const bool passes_stop = through_stops && node.op->name == "StopGradient" && is_in_loop(node.region);
+  return node.gradient() || passes_stop ? node.inputs : Tensors();
 }
 
 }  // namespace
 
-Activity::Activity(const Tensors& targets, const Tensors& sources, Producer producer) {
-  absl::flat_hash_map<const TensorState*, absl::InlinedVector<const TensorState*, 2>> users;
+Activity::Activity(const Request& request, Producer producer, bool through_stops) {
+  Users users;
   std::vector<const TensorState*> pending;
-  for (const Tensor& target : targets) {
+  for (const Tensor& target : request.targets) {
     if (is_differentiable(*target.state()) && users.try_emplace(target.state()).second)
       pending.push_back(target.state());
   }
@@ -37,7 +47,7 @@ Activity::Activity(const Tensors& targets, const Tensors& sources, Producer prod
     const TensorState* tensor = pending.back();
     pending.pop_back();
     const Node* node = producer(*tensor);
-    for (const Tensor& input : node == nullptr ? Tensors() : predecessors(*tensor, *node)) {
+    for (const Tensor& input : node == nullptr ? Tensors() : predecessors(*tensor, *node, through_stops)) {
       if (!is_differentiable(*input.state())) continue;
       const auto [entry, is_new] = users.try_emplace(input.state());
       entry->second.push_back(tensor);
@@ -45,8 +55,10 @@ Activity::Activity(const Tensors& targets, const Tensors& sources, Producer prod
     }
   }
 
-  for (const Tensor& source : sources) {
-    if (users.contains(source.state()) && tensors_.insert(source.state()).second) pending.push_back(source.state());
+  for (const Tensor& source : request.sources) {
+    if (!users.contains(source.state()) || !tensors_.insert(source.state()).second) continue;
+    pending.push_back(source.state());
+    if (request.keeps_rows) note_if_only_gathered(*source.state(), users, producer);
   }
   while (!pending.empty()) {
     const TensorState* tensor = pending.back();
@@ -57,6 +69,23 @@ Activity::Activity(const Tensors& targets, const Tensors& sources, Producer prod
     }
   }
   for (auto& [region, nodes] : nodes_) std::ranges::sort(nodes, std::greater(), &Node::id);
+}
+
+void Activity::note_if_only_gathered(const TensorState& source, const Users& users, Producer producer) {
+  std::vector names{&source};
+  // NOLINTNEXTLINE(modernize-loop-convert): the list grows meanwhile
+  for (size_t next = 0; next < names.size(); ++next) {
+    if (users.at(names[next]).empty()) return;
+    for (const TensorState* user : users.at(names[next])) {
+      const Node& node = *producer(*user);
+      if (passes_gradient(node) && &node.input(0) == names[next]) {
+        names.push_back(user);
+      } else if (!gathers_rows(node)) {
+        return;
+      }
+    }
+  }
+  gathered_.insert(names.begin(), names.end());
 }
 
 void Activity::add_node(const Node* node) {

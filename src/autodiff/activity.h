@@ -9,20 +9,26 @@ namespace eddyflow::autodiff {
 /// Finds the tensors that lie on a path from a source to a target, and the ops that make them.
 class Activity {
  public:
-  Activity(const Tensors& targets, const Tensors& sources, Producer producer);
+  /// With `through_stops`, a path inside a loop may pass a StopGradient.
+  Activity(const Request& request, Producer producer, bool through_stops = false);
 
   bool is_active(const Tensor& tensor) const { return tensors_.contains(tensor.state()); }
+  /// Whether the tensor is a source under another name, and its whole gradient will be rows.
+  bool keeps_rows(const Tensor& tensor) const { return gathered_.contains(tensor.state()); }
   /// The active ops of a finished region, latest first. Null stands for all the regions still open.
   std::span<const graph::Node* const> nodes(const graph::Region* region) const;
   /// The active tensors from outside a loop or branch that its regions use.
   Tensors captures(const graph::Node& node) const;
 
  private:
+  using Users = absl::flat_hash_map<const graph::TensorState*, absl::InlinedVector<const graph::TensorState*, 2>>;
+  void note_if_only_gathered(const graph::TensorState& source, const Users& users, Producer producer);
   void add_node(const graph::Node* node);
   void collect_captures(const graph::Node& owner, const graph::Region& region, Tensors& found,
                         absl::flat_hash_set<const graph::TensorState*>& seen) const;
 
   absl::flat_hash_set<const graph::TensorState*> tensors_;
+  absl::flat_hash_set<const graph::TensorState*> gathered_;
   absl::flat_hash_set<const graph::Node*> added_;
   absl::flat_hash_map<const graph::Region*, std::vector<const graph::Node*>> nodes_;
 };

@@ -4,6 +4,7 @@
 #include "autodiff/backprop.h"
 
 #include "autodiff/activity.h"
+#include "autodiff/recompute.h"
 #include "graph/control.h"
 
 namespace eddyflow::autodiff {
@@ -13,41 +14,32 @@ using graph::Node;
 using graph::Region;
 using graph::TensorState;
 
-Tensor zero_gradient(const Tensor& like) { return call_op("ZerosLike", {like}); }
-
 Shape gradient_shape(const Tensor& tensor) {
   return tensor.dtype() == DType::kResource ? tensor.state()->element_shape : tensor.shape();
 }
 
-Tensor add_gradients(Tensor sum, Tensor term) {
-  if (sum.dtype() == DType::kVariant) return call_op_consuming("TensorArrayGradAdd", std::move(sum), std::move(term));
-  // A slice's gradient goes straight into the sum, so that it costs the slice and not the whole.
-  const Node* node = term.state()->node;
-  if (node != nullptr && node->op->additive && node->input(0).node != nullptr &&
-      node->input(0).node->op->name == "ZerosLike") {
-    Tensors inputs = node->inputs;
-    inputs[0] = std::move(sum);
-    return apply_op(*node->op, std::move(inputs), node->attrs).outputs[0];
-  }
-  return call_op_consuming("AddV2", std::move(sum), std::move(term));
+/// What is known of the shape of any number of rows.
+Shape any_rows(const Shape& shape) {
+  std::vector<int64_t> dims = shape.dims();
+  if (dims.empty()) return Shape::unknown_rank();
+  dims[0] = kUnknown;
+  return Shape(std::move(dims));
 }
 
 class Sweep {
  public:
-  Sweep(const Tensors& targets, const Tensors& sources, Producer producer) : activity_(targets, sources, producer) {
-    for (const Tensor& source : sources) sources_.insert(source.state());
+  Sweep(const Request& request, Producer producer) : activity_(request, producer), recomputation_(producer) {
+    for (const Tensor& source : request.sources) sources_.insert(source.state());
   }
 
   bool is_active(const Tensor& tensor) const { return activity_.is_active(tensor); }
 
-  void accumulate(const Tensor& tensor, Tensor gradient) {
-    if (!gradient.defined() || !is_active(tensor)) return;
-    Tensor& sum = sums_[tensor.state()];
-    sum = sum.defined() ? add_gradients(std::move(sum), std::move(gradient)) : std::move(gradient);
+  void accumulate(const Tensor& tensor, Gradient gradient) {
+    if (gradient.defined() && is_active(tensor)) sums_[tensor.state()].add(std::move(gradient));
   }
 
   /// The sum so far. It is dropped to free its memory, unless the caller asked for it.
-  Tensor consume(const Tensor& tensor) {
+  Gradient consume(const Tensor& tensor) {
     return sources_.contains(tensor.state()) ? sums_[tensor.state()] : take(tensor);
   }
 
@@ -60,32 +52,51 @@ class Sweep {
         loop(*node);
       } else if (is_branch(*node)) {
         branch(*node);
-      } else if (node->op->gradient) {
+      } else if (node->gradient()) {
         op(*node);
       }
     }
   }
 
  private:
-  Tensor take(const Tensor& tensor) {
+  Gradient take(const Tensor& tensor) {
     auto entry = sums_.extract(tensor.state());
-    return entry.empty() ? Tensor() : std::move(entry.mapped());
+    return entry.empty() ? Gradient() : std::move(entry.mapped());
   }
 
-  Tensor take_or_zeros(const Tensor& tensor) {
-    Tensor sum = take(tensor);
-    return sum.defined() ? sum : zero_gradient(tensor);
+  /// Takes the sums of the tensors that a region uses from outside, to pass into or out of it.
+  Tensors take_all(const Tensors& captures) {
+    Tensors sums;
+    for (const Tensor& capture : captures) {
+      if (activity_.keeps_rows(capture)) {
+        const Rows rows = take(capture).rows(capture);
+        sums.insert(sums.end(), {rows.values, call_op("Cast", {rows.indices}, {{"DstT", int64}})});
+      } else {
+        sums.push_back(take(capture).dense(capture));
+      }
+    }
+    return sums;
+  }
+
+  /// The reverse of take_all.
+  void accumulate_all(const Tensors& captures, std::span<const Tensor> sums) {
+    for (auto next = sums.begin(); const Tensor& capture : captures) {
+      const bool as_rows = activity_.keeps_rows(capture);
+      accumulate(capture, as_rows ? Gradient(Rows{next[0], next[1]}) : Gradient(next[0]));
+      next += as_rows ? 2 : 1;
+    }
   }
 
   void op(const Node& node) {
-    Tensors upstream;
+    Gradients upstream;
     for (const Tensor& output : node.outputs) upstream.push_back(consume(output));
-    if (std::ranges::none_of(upstream, &Tensor::defined)) return;
+    if (std::ranges::none_of(upstream, &Gradient::defined)) return;
     std::vector<bool> wanted;
     for (const Tensor& input : node.inputs) wanted.push_back(is_active(input));
-    Backprop backprop(node, std::move(upstream), std::move(wanted));
-    node.op->gradient(backprop);
-    Tensors results = backprop.take_results();
+    const std::optional<Node> again = node.recomputed ? std::optional(recomputation_.again(node)) : std::nullopt;
+    Backprop backprop(again ? *again : node, std::move(upstream), std::move(wanted));
+    node.gradient()(backprop);
+    Gradients results = backprop.take_results();
     for (size_t i = 0; i < results.size(); ++i) accumulate(node.inputs[i], std::move(results[i]));
   }
 
@@ -98,36 +109,37 @@ class Sweep {
     for (size_t i = 0; i < body.params.size(); ++i) {
       if (!is_active(body.params[i])) continue;
       carried.push_back(i);
-      const Tensor upstream = consume(forward.outputs[i]);
-      spec.initial.push_back(upstream.defined() ? upstream : zero_gradient(forward.outputs[i]));
+      spec.initial.push_back(consume(forward.outputs[i]).dense(forward.outputs[i]));
       spec.invariants.push_back(body.params[i].shape());
     }
+    std::ranges::copy(take_all(captures), std::back_inserter(spec.initial));
     for (const Tensor& capture : captures) {
-      spec.initial.push_back(take_or_zeros(capture));
-      spec.invariants.push_back(gradient_shape(capture));
+      const bool as_rows = activity_.keeps_rows(capture);
+      spec.invariants.push_back(as_rows ? any_rows(gradient_shape(capture)) : gradient_shape(capture));
+      if (as_rows) spec.invariants.push_back({kUnknown});
     }
 
     const auto backward_body = [&](const Tensors& params) {
-      for (size_t j = 0; j < captures.size(); ++j) accumulate(captures[j], params[carried.size() + j]);
+      accumulate_all(captures, std::span(params).subspan(carried.size()));
       for (size_t j = 0; j < carried.size(); ++j) accumulate(body.results[carried[j]], params[j]);
       run(&body);
       Tensors next;
-      for (const size_t i : carried) next.push_back(take_or_zeros(body.params[i]));
-      for (const Tensor& capture : captures) next.push_back(take(capture));
+      for (const size_t i : carried) next.push_back(take(body.params[i]).dense(body.params[i]));
+      std::ranges::copy(take_all(captures), std::back_inserter(next));
       return next;
     };
     const Node& backward =
         build_loop(*graph::current_graph(), spec, [](const Tensors& none) { return none; }, backward_body);
-    for (size_t j = 0; j < captures.size(); ++j) accumulate(captures[j], backward.outputs[carried.size() + j]);
+    accumulate_all(captures, std::span(backward.outputs).subspan(carried.size()));
     for (size_t j = 0; j < carried.size(); ++j) accumulate(forward.inputs[carried[j]], backward.outputs[j]);
   }
 
   void branch(const Node& forward) {
     const Tensors captures = activity_.captures(forward);
-    Tensors upstream;
+    Gradients upstream;
     for (const Tensor& output : forward.outputs) upstream.push_back(consume(output));
     // Each arm adds to the sums so far, so that an arm with nothing to add costs nothing.
-    Tensors before;
+    Gradients before;
     for (const Tensor& capture : captures) before.push_back(take(capture));
 
     const auto backward_arm = [&](int index) {
@@ -135,23 +147,45 @@ class Sweep {
       for (size_t j = 0; j < captures.size(); ++j) accumulate(captures[j], before[j]);
       for (size_t i = 0; i < upstream.size(); ++i) accumulate(arm.results[i], upstream[i]);
       run(&arm);
-      Tensors sums;
-      for (const Tensor& capture : captures) sums.push_back(take_or_zeros(capture));
-      return sums;
+      return take_all(captures);
     };
-    const Node& backward = build_branch(*graph::current_graph(), forward.inputs[0], backward_arm, &forward);
-    for (size_t j = 0; j < captures.size(); ++j) accumulate(captures[j], backward.outputs[j]);
+    accumulate_all(captures, build_branch(*graph::current_graph(), forward.inputs[0], backward_arm, &forward).outputs);
   }
 
   Activity activity_;
+  Recomputation recomputation_;
   absl::flat_hash_set<const TensorState*> sources_;
-  absl::flat_hash_map<const TensorState*, Tensor> sums_;
+  absl::flat_hash_map<const TensorState*, Gradient> sums_;
 };
+
+void check_reachable(const Tensor& source) {
+  const Node* node = source.is_eager() ? nullptr : source.state()->node;
+  for (const Region* home = node == nullptr ? nullptr : node->region; home != nullptr && home->owner != nullptr;
+       home = home->parent) {
+    if (home->owner->id != 0) {
+      fail(ErrorCode::kValue,
+           "cannot take a gradient with respect to '{}' from outside the loop or branch that it is in", source.name());
+    }
+  }
+}
+
+/// Gives a gradient all that is known of its source's shape.
+Gradient with_shape_of(const Tensor& source, Gradient gradient) {
+  if (!gradient.defined() || gradient.is_sparse()) return gradient;
+  Tensor dense = std::move(gradient).dense(source);
+  TensorState& state = *dense.state();
+  if (!state.is_eager && !is_handle(state.dtype) && state.shape.is_compatible_with(gradient_shape(source)))
+    state.shape = state.shape.merge_with(gradient_shape(source));
+  return dense;
+}
 
 }  // namespace
 
 Tensor Backprop::upstream(int index) const {
-  return has_upstream(index) ? upstream_[index] : zero_gradient(output(index));
+  const bool defined = has_upstream(index);
+  Tensor dense = std::move(upstream_[index]).dense(output(index));
+  upstream_[index] = defined ? dense : Tensor();
+  return dense;
 }
 
 std::vector<Operand> Backprop::all_upstream() const {
@@ -161,21 +195,20 @@ std::vector<Operand> Backprop::all_upstream() const {
   return all;
 }
 
-Tensors backpropagate(const Tensors& targets, const Tensors& seeds, const Tensors& sources, Producer producer) {
-  graph::Graph* graph = graph::graph_for(targets);
-  const Scoped building(graph::thread_graph(), graph);
-  for (const Tensor& source : sources) {
-    const Node* node = source.is_eager() ? nullptr : source.state()->node;
-    for (const Region* home = node == nullptr ? nullptr : node->region; home != nullptr && home->owner != nullptr;
-         home = home->parent) {
-      if (home->owner->id != 0)
-        fail(ErrorCode::kValue,
-             "cannot take a gradient with respect to '{}' from outside the loop or branch that it is in",
-             source.name());
-    }
-  }
+void pass_gradient(Backprop& backprop) { backprop.set(0, backprop.take_gradient(0)); }
 
-  Sweep sweep(targets, sources, producer);
+bool gathers_rows(const Node& node) {
+  if (node.rule || node.op->name != "GatherV2") return false;
+  const Array& axis = node.input(2).value;
+  return axis && axis.size() == 1 && axis.integer(0) == 0;
+}
+
+Gradients backpropagate(const Request& request, Producer producer) {
+  const auto& [targets, seeds, sources, keeps_rows] = request;
+  const Scoped building(graph::thread_graph(), graph::graph_for(targets));
+  std::ranges::for_each(sources, check_reachable);
+
+  Sweep sweep(request, producer);
   for (size_t i = 0; i < targets.size(); ++i) {
     if (!sweep.is_active(targets[i])) continue;
     const bool seeded = i < seeds.size() && seeds[i].defined();
@@ -183,25 +216,29 @@ Tensors backpropagate(const Tensors& targets, const Tensors& seeds, const Tensor
   }
   sweep.run(nullptr);
 
-  Tensors gradients;
-  for (const Tensor& source : sources) {
-    TensorState* gradient = gradients.emplace_back(sweep.consume(source)).state();
-    if (gradient != nullptr && !gradient->is_eager && !is_handle(gradient->dtype) &&
-        gradient->shape.is_compatible_with(gradient_shape(source))) {
-      gradient->shape = gradient->shape.merge_with(gradient_shape(source));
-    }
-  }
+  Gradients gradients;
+  for (const Tensor& source : sources) gradients.push_back(with_shape_of(source, sweep.consume(source)));
   return gradients;
 }
 
-Tensors graph_gradients(const Tensors& targets, const Tensors& seeds, const Tensors& sources, const Tensors& stops) {
-  graph::Graph* graph = graph::graph_for(targets);
+Gradients graph_gradients(const Request& request, const Tensors& stops) {
+  const graph::Graph* graph = graph::graph_for(request.targets);
   if (graph == nullptr)
     fail(ErrorCode::kRuntime, "gradients is not supported when eager execution is enabled. Use GradientTape instead.");
   absl::flat_hash_set<const TensorState*> stopped;
   for (const Tensor& stop : stops) stopped.insert(stop.state());
-  return backpropagate(targets, seeds, sources,
-                       [&](const TensorState& tensor) { return stopped.contains(&tensor) ? nullptr : tensor.node; });
+  const auto producer = [&](const TensorState& tensor) { return stopped.contains(&tensor) ? nullptr : tensor.node; };
+  Gradients gradients = backpropagate(request, producer);
+  if (graph->is_function() || std::ranges::all_of(gradients, &Gradient::defined)) return gradients;
+
+  // TensorFlow 1 gives zeros, and not None, for what only a stop_gradient inside a loop cuts off.
+  const Activity cut({request.targets, {}, request.sources}, producer, /*through_stops=*/true);
+  const Activity uncut({request.targets, {}, request.sources}, producer);
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    const Tensor& source = request.sources[i];
+    if (cut.is_active(source) && !uncut.is_active(source)) gradients[i] = Gradient().dense(source);
+  }
+  return gradients;
 }
 
 }  // namespace eddyflow::autodiff

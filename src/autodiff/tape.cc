@@ -1,7 +1,5 @@
 #include "autodiff/tape.h"
 
-#include "autodiff/backprop.h"
-
 namespace eddyflow::autodiff {
 namespace {
 
@@ -10,7 +8,11 @@ std::vector<Tape*>& recording() {
   return tapes;
 }
 
+thread_local constinit const Tape::Stretch* stretch = nullptr;
+
 }  // namespace
+
+Tape::Stretch::Stretch() : tapes_(recording()), innermost_(stretch, this) {}
 
 void Tape::start() {
   if (is_recording()) fail(ErrorCode::kValue, "the tape is recording already");
@@ -37,21 +39,27 @@ bool Tape::notice(const graph::OpDef& op, const Tensors& inputs) {
   bool wanted = false;
   for (Tape* tape : recording()) {
     for (const Tensor& input : inputs) {
-      if (input.state()->is_trainable && tape->watch_variables_) tape->watch(input);
+      const graph::TensorState& state = *input.state();
+      if (state.is_trainable && tape->watches_ != Watches::kNothing) tape->watch(input);
+      if (state.ref != nullptr && tape->watches_ == Watches::kRefsToo) tape->watch(state.ref->node->outputs[0]);
     }
     wanted |= tape->tracks_any(inputs);
   }
   return wanted;
 }
 
-void Tape::record(const graph::OpDef& op, Tensors inputs, graph::Attrs attrs, const Tensors& outputs) {
+void Tape::record(const graph::OpDef& op, Tensors inputs, graph::Attrs attrs, const Tensors& outputs,
+                  std::shared_ptr<const graph::GradientRule> rule) {
   const auto node = std::make_shared<graph::Node>(graph::Node{.id = graph::take_node_id(),
                                                               .op = &op,
                                                               .inputs = std::move(inputs),
                                                               .attrs = std::move(attrs),
-                                                              .outputs = outputs});
+                                                              .outputs = outputs,
+                                                              .rule = std::move(rule)});
+  const bool collected = stretch != nullptr && stretch->tapes_ == recording();
+  if (collected) stretch->nodes.push_back(node);
   for (Tape* tape : recording()) {
-    if (!tape->tracks_any(node->inputs)) continue;
+    if (!collected && !tape->tracks_any(node->inputs)) continue;
     for (const Tensor& output : outputs) {
       if (is_differentiable(*output.state())) tape->tracked_[output.state()] = node;
     }
@@ -69,18 +77,17 @@ const graph::Node* Tape::producer(const graph::TensorState& tensor) const {
              : nullptr;
 }
 
-Tensors Tape::gradient(const Tensors& targets, const Tensors& seeds, const Tensors& sources) const {
+Gradients Tape::gradient(Request request) const {
+  const Tensors sources = request.sources;
   // A source that the tape did not follow has no gradient, even if a recorded op used it.
-  const auto is_followed = [&](const Tensor& source) {
-    return tracked_.contains(source.state()) || producer(*source.state()) != nullptr;
-  };
-  Tensors followed;
-  std::ranges::copy_if(sources, std::back_inserter(followed), is_followed);
-  const Tensors found =
-      backpropagate(targets, seeds, followed, [&](const graph::TensorState& tensor) { return producer(tensor); });
-  Tensors gradients(sources.size());
+  std::erase_if(request.sources, [&](const Tensor& source) {
+    return !tracked_.contains(source.state()) && producer(*source.state()) == nullptr;
+  });
+  Gradients found = backpropagate(request, [&](const graph::TensorState& tensor) { return producer(tensor); });
+  Gradients gradients(sources.size());
   for (size_t i = 0, next = 0; i < sources.size(); ++i) {
-    if (next < followed.size() && sources[i].state() == followed[next].state()) gradients[i] = found[next++];
+    if (next < found.size() && sources[i].state() == request.sources[next].state())
+      gradients[i] = std::move(found[next++]);
   }
   return gradients;
 }

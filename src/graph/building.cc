@@ -6,7 +6,7 @@ thread_local constinit SourceLocation scoped_location;
 }
 
 constinit std::atomic<Graph*> process_graph{nullptr};
-SourceLocation (*locate_user)() = nullptr;
+constinit Host host;
 
 std::optional<Graph*>& thread_graph() {
   thread_local constinit std::optional<Graph*> graph;
@@ -41,11 +41,12 @@ Graph* graph_for(const Tensors& inputs) {
 }
 
 SourceLocation current_location() {
-  return scoped_location.file == nullptr && locate_user != nullptr ? locate_user() : scoped_location;
+  return scoped_location.file == nullptr && host.locate_user != nullptr ? host.locate_user() : scoped_location;
 }
 
 LocationScope::LocationScope(SourceLocation location, bool forced)
-    : location_(scoped_location,
-                forced || (scoped_location.file == nullptr && locate_user == nullptr) ? location : scoped_location) {}
+    : location_(scoped_location, forced || (scoped_location.file == nullptr && host.locate_user == nullptr)
+                                     ? location
+                                     : scoped_location) {}
 
 }  // namespace eddyflow::graph

@@ -16,8 +16,19 @@ Graph* current_graph();
 /// The graph for an op with these inputs, or null to run it now. Raises if they cannot meet.
 Graph* graph_for(const Tensors& inputs);
 
-/// Set by a language binding, to find the user's line when no forced LocationScope gives one.
-extern SourceLocation (*locate_user)();
+/// What a language binding does in its own way.
+struct Host {
+  /// Finds the user's line, when no forced LocationScope gives one.
+  SourceLocation (*locate_user)() = nullptr;
+  /// Makes the graph of a function that the user's own gradients may add to.
+  std::shared_ptr<Graph> (*make_function)(const Graph* outer) = [](const Graph* outer) {
+    return std::make_shared<Graph>(/*is_function=*/true, outer);
+  };
+  /// Does Graph::keep where the binding's garbage collector can see it.
+  void (*keep)(const Graph& holder, const Graph& held) = nullptr;
+};
+extern Host host;
+
 SourceLocation current_location();
 
 /// Says where the ops built meanwhile come from. The outermost wins, unless an inner is forced.

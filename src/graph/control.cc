@@ -23,6 +23,20 @@ void fill_region(Graph& graph, Region& region, absl::FunctionRef<Tensors()> buil
   region.results = std::move(results);
 }
 
+/// Leaves nothing behind of a loop or branch whose building throws.
+class Unfinished {
+ public:
+  explicit Unfinished(const Node& node) : node_(node) {}
+  ~Unfinished() {
+    if (node_.id == 0) node_.region->graph->abandon(node_);
+  }
+  Unfinished(const Unfinished&) = delete;
+  Unfinished& operator=(const Unfinished&) = delete;
+
+ private:
+  const Node& node_;
+};
+
 void describe(TensorState& state, const Shape& shape, const TensorState& like) {
   if (!is_handle(state.dtype)) state.shape = shape;
   state.element_dtype = like.element_dtype;
@@ -64,7 +78,8 @@ std::vector<Shape> invariants_of(const LoopSpec& spec, bool is_function) {
     shapes.push_back(spec.invariants.empty() || is_handle(initial.dtype()) ? initial.shape() : spec.invariants[i]);
     if (!spec.trusted &&
         !(is_function ? shapes[i].is_compatible_with(initial.shape()) : shapes[i].covers(initial.shape()))) {
-      fail(ErrorCode::kValue, "loop variable `{}` enters with shape {}, which its shape invariant {} does not allow",
+      fail(ErrorCode::kValue,
+           "loop variable `{}` enters with shape {}, which is not compatible with its shape invariant {}",
            label(spec, i), initial.shape().to_string(), shapes[i].to_string());
     }
   }
@@ -102,6 +117,8 @@ Node& build_loop(Graph& graph, const LoopSpec& spec, RegionBuilder test, RegionB
   Tensors inputs = spec.initial;
   if (spec.mirrored != nullptr) inputs.push_back(spec.iterations);
   Node& loop = graph.begin_node(find_op("While"), std::move(inputs), "");
+  const Unfinished guard(loop);
+  if (spec.swap_memory) loop.attrs.add("swap_memory", true);
 
   Region& test_region = graph.add_region(loop, Region::Kind::kTest, nullptr);
   if (spec.mirrored == nullptr) {
@@ -130,9 +147,11 @@ Node& build_loop(Graph& graph, const LoopSpec& spec, RegionBuilder test, RegionB
   return loop;
 }
 
-Node& build_branch(Graph& graph, const Tensor& predicate, absl::FunctionRef<Tensors(int)> arm, const Node* mirrored) {
+Node& build_branch(Graph& graph, const Tensor& predicate, absl::FunctionRef<Tensors(int)> arm, const Node* mirrored,
+                   const Labeller& label) {
   check_predicate(predicate, "the predicate");
   Node& branch = graph.begin_node(find_op("If"), {predicate}, "");
+  const Unfinished guard(branch);
   for (int i = 0; i < 2; ++i) {
     fill_region(graph,
                 graph.add_region(branch, Region::Kind::kArm, mirrored == nullptr ? nullptr : mirrored->regions[i]),
@@ -147,8 +166,8 @@ Node& build_branch(Graph& graph, const Tensor& predicate, absl::FunctionRef<Tens
     const TensorState& b = *second[i].state();
     if (a.dtype != b.dtype || a.value_dtype() != b.value_dtype()) {
       fail(graph.is_function() ? ErrorCode::kType : ErrorCode::kValue,
-           "result {} has dtype {} in the true branch and {} in the false one; cast one to the other", i,
-           name_of(a.value_dtype()), name_of(b.value_dtype()));
+           "`{}` has dtype {} in one branch and {} in the next; cast one to the other",
+           label ? label(i) : fmt::format("result {}", i), name_of(a.value_dtype()), name_of(b.value_dtype()));
     }
     if (a.dtype == DType::kResource)
       fail(ErrorCode::kUnimplemented, "a variable's handle as the result of a branch is not implemented");

@@ -20,6 +20,7 @@ struct LoopSpec {
   std::vector<std::string> labels;
   /// Skips the check of the body's static shapes, for a loop that is right by construction.
   bool trusted = false;
+  bool swap_memory = false;
 
   /// For a backward loop: a body that it runs beside, how often, and in which direction.
   const Region* mirrored = nullptr;
@@ -29,16 +30,20 @@ struct LoopSpec {
 
 using RegionBuilder = absl::FunctionRef<Tensors(const Tensors& params)>;
 
+/// What errors call a branch's result.
+using Labeller = std::function<std::string(size_t)>;
+
 Node& build_loop(Graph& graph, const LoopSpec& spec, RegionBuilder test, RegionBuilder body);
 
 /// `arm` is called with 0, for the arm that a true predicate takes, and then with 1. A backward
 /// branch names the forward one in `mirrored`.
 Node& build_branch(Graph& graph, const Tensor& predicate, absl::FunctionRef<Tensors(int)> arm,
-                   const Node* mirrored = nullptr);
+                   const Node* mirrored = nullptr, const Labeller& label = nullptr);
 
 inline bool is_loop(const Node& node) { return !node.regions.empty() && node.regions[0]->kind == Region::Kind::kTest; }
 inline bool is_branch(const Node& node) { return !node.regions.empty() && node.regions[0]->kind == Region::Kind::kArm; }
 inline bool is_backward_loop(const Node& node) { return is_loop(node) && node.regions[0]->results.empty(); }
+inline bool swaps_memory(const Node& loop) { return loop.attrs.find("swap_memory") != nullptr; }
 inline bool is_saved(const Node& node) { return node.op->name == "Saved"; }
 /// Which loop variable a tensor is the parameter for, if it is one.
 std::optional<int> param_index(const TensorState& tensor);

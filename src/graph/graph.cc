@@ -15,13 +15,6 @@ std::atomic<int64_t> node_ids{1};
 // Deep enough for any real program, and shallow enough for the passes that recurse over regions.
 constexpr int kMaxDepth = 64;
 
-[[noreturn]] void fail_escape(const Node& node) {
-  fail(ErrorCode::kValue,
-       "'{}' was made inside a loop, at {}:{}, and cannot be used outside it. Make it a loop variable, or write it to "
-       "a TensorArray.",
-       node.name, node.location.file == nullptr ? "?" : node.location.file, node.location.line);
-}
-
 }  // namespace
 
 void TensorState::describe_as(const TensorState& other) {
@@ -54,7 +47,7 @@ int64_t next_node_id() { return node_ids.load(std::memory_order_relaxed); }
 
 int64_t take_node_id() { return node_ids.fetch_add(1, std::memory_order_relaxed); }
 
-Graph::Graph(bool is_function, Graph* outer) : outer_(outer) {
+Graph::Graph(bool is_function, const Graph* outer) : outer_(outer) {
   region = &regions_.emplace_back();
   region->graph = this;
   region->ordered = is_function;
@@ -108,16 +101,25 @@ Tensor Graph::resolve(const Tensor& tensor) {
       finish_node(node);
       return saved = node.outputs[0];
     }
-    // TensorFlow 1 lets an op use a tensor of a branch, if that branch is then taken.
-    if (home->kind != Region::Kind::kArm || home->owner->id == 0) fail_escape(*state.node);
+    check_may_leave(*state.node, *home);
   }
 }
 
 Node* Graph::resolve_control_input(Node* node) const {
   for (const Region* home = node->region; home->graph == this && !home->encloses(*region); home = home->parent) {
-    if (home->kind != Region::Kind::kArm || home->owner->id == 0) fail_escape(*node);
+    check_may_leave(*node, *home);
   }
   return node;
+}
+
+void Graph::check_may_leave(const Node& node, const Region& home) const {
+  const bool is_arm = home.kind == Region::Kind::kArm;
+  // TensorFlow 1 lets an op use a tensor of a branch, if that branch is then taken.
+  if (is_arm && !home.abandoned && !is_function()) return;
+  fail(ErrorCode::kEscaped, "'{}' was made inside a {}, at {}:{}, and cannot be used outside it. {}", node.name,
+       is_arm ? "branch" : "loop", node.location.file == nullptr ? "?" : node.location.file, node.location.line,
+       is_arm ? "Return it from every branch, and use the result."
+              : "Make it a loop variable, or write it to a TensorArray.");
 }
 
 Node& Graph::begin_node(const OpDef& op, Tensors inputs, const std::string& name) {
@@ -149,6 +151,7 @@ Node& Graph::add(const OpDef& op, Tensors inputs, Attrs attrs, const std::string
   const Scoped controls(control_inputs, op.is_source ? std::vector<Node*>() : control_inputs);
   Node& node = begin_node(op, std::move(inputs), name);
   node.attrs = std::move(attrs);
+  if (const auto found = gradient_overrides.find(op.name); found != gradient_overrides.end()) node.rule = found->second;
   try {
     for (const DType dtype : op.output_dtypes(node)) add_output(node, dtype);
     op.infer(node);
@@ -169,11 +172,28 @@ Region& Graph::add_region(Node& owner, Region::Kind kind, const Region* mirrored
   made.graph = this;
   made.parent = owner.region;
   made.owner = &owner;
+  made.first_id = next_node_id();
   made.depth = made.parent->depth + 1;
   made.ordered = made.parent->ordered;
   if (mirrored != nullptr) made.origin = mirrored->origin;
   owner.regions.push_back(&made);
   return made;
+}
+
+void Graph::abandon(const Node& owner) {
+  for (Region* home : owner.regions) {
+    home->abandoned = true;
+    const auto since = std::ranges::lower_bound(finished_, home->first_id, {}, &Node::id);
+    const auto inside =
+        std::stable_partition(since, finished_.end(), [&](const Node* node) { return !home->encloses(*node->region); });
+    std::for_each(inside, finished_.end(), [&](const Node* node) { by_name_.erase(node->name); });
+    finished_.erase(inside, finished_.end());
+  }
+}
+
+void Graph::keep(std::shared_ptr<const Graph> other) {
+  if (binding != nullptr) return host.keep(*this, *other);
+  if (std::ranges::count(kept_, other) == 0) kept_.push_back(std::move(other));
 }
 
 TensorState& Graph::add_output(Node& node, DType dtype) {

@@ -6,6 +6,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <deque>
+#include <map>
 
 #include "graph/op.h"
 
@@ -68,8 +69,13 @@ struct Node {
   bool has_effects = false;
   /// Whether it gives a variable its first value.
   bool is_initializer = false;
+  /// Whether a gradient computes its outputs again, so that they need not be kept.
+  bool recomputed = false;
   std::string device;
+  /// The user's gradient, in place of the op's own.
+  std::shared_ptr<const GradientRule> rule;
 
+  const GradientRule& gradient() const { return rule ? *rule : op->gradient; }
   TensorState& output(int index = 0) const { return *outputs[index].state(); }
   const TensorState& input(int index) const { return *inputs[index].state(); }
   /// As in `MatMul 'layer/MatMul'`.
@@ -85,6 +91,10 @@ struct Region {
   int depth = 0;
   /// Whether all its effects happen, in the order they were built, as in a `tf.function`.
   bool ordered = false;
+  /// Whether building it failed.
+  bool abandoned = false;
+  /// Every node inside has this id or a later one.
+  int64_t first_id = 0;
 
   /// A backward region runs once for each time that its forward region ran. All the regions so
   /// related have one `origin`, and may name each other's tensors through the op Saved.
@@ -108,7 +118,7 @@ int64_t take_node_id();
 class Graph {
  public:
   /// A function's graph has ordered effects, and may use the tensors of the graph around it.
-  explicit Graph(bool is_function = false, Graph* outer = nullptr);
+  explicit Graph(bool is_function = false, const Graph* outer = nullptr);
   ~Graph();
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
@@ -133,6 +143,10 @@ class Graph {
   void finish_node(Node& node);
   Region& add_region(Node& owner, Region::Kind kind, const Region* mirrored);
   static TensorState& add_output(Node& node, DType dtype);
+  /// Takes the ops inside a loop or branch that will never be finished out of the graph.
+  void abandon(const Node& owner);
+  /// Keeps another graph alive for as long as this one.
+  void keep(std::shared_ptr<const Graph> other);
 
   /// `tensor`, as the current region may name it. Raises if it cannot.
   Tensor resolve(const Tensor& tensor);
@@ -143,14 +157,18 @@ class Graph {
   std::string name_scope;
   std::vector<Node*> control_inputs;
   std::string device;
+  /// By op name.
+  std::map<std::string, std::shared_ptr<const GradientRule>> gradient_overrides;
   bool finalized = false;
   /// The graph's Python object.
   void* binding = nullptr;
 
  private:
   Node* resolve_control_input(Node* node) const;
+  void check_may_leave(const Node& node, const Region& home) const;
 
-  Graph* outer_;
+  const Graph* outer_;
+  std::vector<std::shared_ptr<const Graph>> kept_;
   std::deque<Node> nodes_;
   std::deque<Region> regions_;
   std::vector<Node*> finished_;

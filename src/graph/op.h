@@ -49,6 +49,8 @@ inline constexpr DTypeSet kNumeric = kFloating | bit(int32) | bit(int64) | bit(u
 inline constexpr DTypeSet kPlain = kNumeric | bit(boolean);
 inline constexpr DTypeSet kAnyDType = ~0U;
 
+using GradientRule = std::function<void(autodiff::Backprop&)>;
+
 using DTypes = absl::InlinedVector<DType, 2>;
 
 /// All that Eddyflow knows about one op.
@@ -74,7 +76,7 @@ struct OpDef {
   std::function<void(Node&)> infer;
   std::function<void(lower::Lowering&)> lower;
   /// Null if no gradient flows through the op.
-  std::function<void(autodiff::Backprop&)> gradient;
+  GradientRule gradient;
 
   /// The position in `inputs` that describes operand `index` of `count`.
   int input_position(int index, int count) const;

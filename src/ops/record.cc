@@ -87,8 +87,6 @@ void forward_input(Lowering& lowering) { lowering.out(lowering.raw(0)); }
 
 void describe_as_input(Node& node) { node.output().describe_as(node.input(0)); }
 
-void pass_gradient(Backprop& backprop) { backprop.set(0, backprop.take_upstream()); }
-
 Tensor unbroadcast(const Tensor& gradient, const Tensor& like, const Tensor& result) {
   const Shape shape = like.shape();
   return shape.is_fully_defined() && shape == result.shape() ? gradient : call_op("SumTo", {gradient, like});

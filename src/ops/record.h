@@ -72,7 +72,7 @@ struct Family {
 /// Rules that many ops share: the output is the first input, and so is its gradient.
 void forward_input(Lowering& lowering);
 void describe_as_input(Node& node);
-void pass_gradient(Backprop& backprop);
+using autodiff::pass_gradient;
 
 /// Sums a gradient back to the shape of `like`, which an op broadcast to that of `result`.
 Tensor unbroadcast(const Tensor& gradient, const Tensor& like, const Tensor& result);

@@ -98,7 +98,7 @@ def gradient_of(function):
         with tf.GradientTape() as tape:
             tape.watch(floats)
             total = scalar_mix(function(*xs))
-        return tape.gradient(total, floats, unconnected_gradients="zero")
+        return [tf.convert_to_tensor(each) for each in tape.gradient(total, floats, unconnected_gradients="zero")]
 
     return gradient
 

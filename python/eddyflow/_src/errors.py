@@ -70,8 +70,18 @@ class OperatorNotAllowedInGraphError(TypeError):
     """Python asked for the value of a tensor that has none yet."""
 
 
+class InaccessibleTensorError(ValueError):
+    """A tensor was used outside the loop, branch or function that it was built in."""
+
+
 _RUN_ERRORS = {kind.error_code: kind for kind in OpError.__subclasses__()}
-_BUILD_ERRORS: dict[int, type[Exception]] = {100: ValueError, 101: TypeError, 102: LookupError, 103: RuntimeError}
+_BUILD_ERRORS: dict[int, type[Exception]] = {
+    100: ValueError,
+    101: TypeError,
+    102: LookupError,
+    103: RuntimeError,
+    104: InaccessibleTensorError,
+}
 
 
 def built_at(file: str | None, line: int) -> str:
@@ -92,10 +102,10 @@ def reject(function: str, **arguments: Any) -> None:
             raise NotImplementedError(f"{function}: the argument `{name}` is not implemented")
 
 
-def either(name: str, value: Any, old_name: str, old_value: Any) -> Any:
+def either(name: str, value: Any, old_name: str, old_value: Any, error: type[Exception] = ValueError) -> Any:
     """The value of an argument that has two names."""
     if old_value is not None and value is not None:
-        raise ValueError(f"Cannot specify both `{name}` and `{old_name}`")
+        raise error(f"Cannot specify both `{name}` and `{old_name}`")
     return value if old_value is None else old_value
 
 

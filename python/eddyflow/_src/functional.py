@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from eddyflow._src import behavior, nest
-from eddyflow._src.control_flow import while_loop
 from eddyflow._src.graph import executing_eagerly
+from eddyflow._src.loops import while_loop
 from eddyflow._src.raw import ops
 from eddyflow._src.scopes import name_scope
 from eddyflow._src.shapes import TensorShape

@@ -8,10 +8,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from eddyflow import _core
-from eddyflow._src import nest
+from eddyflow._src import dtypes, nest
+from eddyflow._src.array_ops import zeros
 from eddyflow._src.raw import ops
 from eddyflow._src.scopes import name_scope
-from eddyflow._src.tensor import Tensor, convert_to_tensor
+from eddyflow._src.sparse import IndexedSlices
+from eddyflow._src.tensor import Tensor, constant, convert_to_tensor
 from eddyflow._src.variables import Variable
 
 
@@ -37,12 +39,32 @@ def _seeds(targets: list[Tensor], given: Any) -> list[Tensor | None]:
     ]
 
 
-def _fill_unconnected(found: list[Tensor | None], sources: list[Tensor], unconnected: Any) -> list[Tensor | None]:
-    if UnconnectedGradients(unconnected) is UnconnectedGradients.NONE:
-        return found
-    return [
-        ops.ZerosLike(source) if gradient is None else gradient for gradient, source in zip(found, sources, strict=True)
-    ]
+def _value_of(source: Tensor) -> Tensor:
+    return ops.ReadVariableOp(source) if source.dtype is dtypes.resource else source
+
+
+def _from_core(found: list[Any], sources: list[Tensor], unconnected: Any) -> list[Any]:
+    wants_zeros = UnconnectedGradients(unconnected) is UnconnectedGradients.ZERO
+
+    def gradient_of(gradient: Any, source: Tensor) -> Any:
+        if isinstance(gradient, tuple):
+            return IndexedSlices(gradient[0], gradient[1], _dense_shape(source))
+        return ops.ZerosLike(source) if gradient is None and wants_zeros else gradient
+
+    return list(map(gradient_of, found, sources))
+
+
+def _dense_shape(source: Tensor) -> Tensor:
+    """A variable of a fixed shape is not read for this."""
+    dims: Any = source._element_dims if source.dtype is dtypes.resource else source._dims
+    if dims is None or None in dims:
+        return ops.Shape(_value_of(source))
+    return constant(list(dims), dtypes.int32 if max(dims) < 2**31 else dtypes.int64)
+
+
+def variables_behind(handles: list[Tensor]) -> list[Variable]:
+    references = [vars(handle).get("variable") for handle in handles]
+    return [variable for reference in references if reference and (variable := reference()) is not None]
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -58,14 +80,14 @@ def gradients(
     aggregation_method: Any = None,
     stop_gradients: Any = None,
     unconnected_gradients: Any = UnconnectedGradients.NONE,
-) -> list[Tensor | None]:
+) -> list[Any]:
     """The gradient of the sum of `ys` with respect to each of `xs`, in a graph or a function."""
     with name_scope(name, "gradients", ys):
         targets = [convert_to_tensor(y) for y in _as_list(ys)]
         sources = [_source(x) for x in _as_list(xs)]
         stops = [] if stop_gradients is None else [_source(stop) for stop in _as_list(stop_gradients)]
         seeds = _seeds(targets, None if grad_ys is None else _as_list(grad_ys))
-        return _fill_unconnected(_core.gradients(targets, seeds, sources, stops), sources, unconnected_gradients)
+        return _from_core(_core.gradients(targets, seeds, sources, stops), sources, unconnected_gradients)
 
 
 def gradients_v1(
@@ -76,8 +98,37 @@ def gradients_v1(
     colocate_gradients_with_ops: bool = False,
     *args: Any,
     **kwargs: Any,
-) -> list[Tensor | None]:
+) -> list[Any]:
     return gradients(ys, xs, grad_ys, name, *args, **kwargs)
+
+
+def hessians(
+    ys: Any, xs: Any, gate_gradients: bool = False, aggregation_method: Any = None, name: str = "hessians"
+) -> list[Tensor]:
+    """For each of `xs`, the second derivatives of the sum of `ys`, with that shape twice."""
+    with name_scope(name, "hessians", ys):
+        results = []
+        for x, gradient in zip(_as_list(xs), gradients(ys, xs, unconnected_gradients="zero"), strict=True):
+            first = convert_to_tensor(gradient)
+            results.append(_or_zeros(_core.jacobians(None, first, [_source(x)], False, True)[0], first, x, False))
+        return results
+
+
+def hessians_v1(
+    ys: Any,
+    xs: Any,
+    name: str = "hessians",
+    colocate_gradients_with_ops: bool = False,
+    gate_gradients: bool = False,
+    aggregation_method: Any = None,
+) -> list[Tensor]:
+    return hessians(ys, xs, name=name)
+
+
+def _or_zeros(jacobian: Tensor | None, target: Tensor, source: Any, batched: bool) -> Tensor:
+    if jacobian is not None:
+        return jacobian
+    return zeros(ops.ConcatV2(ops.Shape(target), ops.Shape(source)[int(batched) :], 0), source.dtype)
 
 
 class GradientTape:
@@ -86,7 +137,7 @@ class GradientTape:
     def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
         self._persistent = persistent
         self._watches_variables = bool(watch_accessed_variables)
-        self._tape: _core.Tape | None = _core.Tape(self._watches_variables)
+        self._tape: _core.Tape | None = _core.Tape(self._watches_variables, False)
 
     def _unspent(self) -> _core.Tape:
         if self._tape is None:
@@ -96,7 +147,7 @@ class GradientTape:
         return self._tape
 
     def __enter__(self) -> GradientTape:
-        self._tape = self._tape or _core.Tape(self._watches_variables)
+        self._tape = self._tape or _core.Tape(self._watches_variables, False)
         self._tape.start()
         return self
 
@@ -105,7 +156,7 @@ class GradientTape:
             self._tape.stop()
 
     def watch(self, tensor: Any) -> None:
-        for leaf in nest.flatten(tensor):
+        for leaf in nest.flatten(tensor, expand_composites=True):
             if not isinstance(leaf, (Tensor, Variable)):
                 raise ValueError(
                     f"Passed in object {leaf!r} of type {type(leaf).__name__!r}, expected tf.Tensor or tf.Variable."
@@ -113,8 +164,7 @@ class GradientTape:
             self._unspent().watch(_source(leaf))
 
     def watched_variables(self) -> tuple[Variable, ...]:
-        references = [vars(tensor).get("variable") for tensor in self._unspent().watched()]
-        return tuple(variable for reference in references if reference and (variable := reference()) is not None)
+        return tuple(variables_behind(self._unspent().watched()))
 
     @contextmanager
     def stop_recording(self) -> Iterator[None]:
@@ -130,18 +180,10 @@ class GradientTape:
         self._tape = None
         self.__enter__()
 
-    def gradient(
-        self,
-        target: Any,
-        sources: Any,
-        output_gradients: Any = None,
-        unconnected_gradients: Any = UnconnectedGradients.NONE,
-    ) -> Any:
-        """The gradient of the sum of `target`, in the structure of `sources`."""
+    def _spend(self, target: Any) -> tuple[_core.Tape, list[Tensor]]:
         tape = self._unspent()
         if target is None:
             raise TypeError("Argument `target` should be a tensor or a structure of them, but is None.")
-        flat_sources = [_source(source) for source in nest.flatten(sources)]
         was_recording = tape.is_recording
         # Reading a variable that is itself the target must be on the tape.
         if not was_recording:
@@ -151,12 +193,57 @@ class GradientTape:
             tape.stop()
         if not self._persistent:
             self._tape = None
+        return tape, targets
+
+    def gradient(
+        self,
+        target: Any,
+        sources: Any,
+        output_gradients: Any = None,
+        unconnected_gradients: Any = UnconnectedGradients.NONE,
+    ) -> Any:
+        """The gradient of the sum of `target`, in the structure of `sources`."""
+        flat_sources = [_source(source) for source in nest.flatten(sources)]
+        tape, targets = self._spend(target)
         with name_scope("gradient_tape"):
             given = None if output_gradients is None else nest.flatten_up_to(target, output_gradients)
             found = tape.gradient(targets, _seeds(targets, given), flat_sources)
-            return nest.pack_sequence_as(sources, _fill_unconnected(found, flat_sources, unconnected_gradients))
+            return nest.pack_sequence_as(sources, _from_core(found, flat_sources, unconnected_gradients))
 
-    def __getattr__(self, name: str) -> Any:
-        if name in ("jacobian", "batch_jacobian"):
-            raise NotImplementedError(f"GradientTape.{name} is not implemented")
-        raise AttributeError(f"'GradientTape' object has no attribute {name!r}")
+    def _jacobians(self, target: Any, sources: Any, unconnected: Any, batched: bool, traced: bool) -> Any:
+        flat = nest.flatten(sources)
+        handles = [_source(source) for source in flat]
+        tape, (target,) = self._spend([target])
+        with name_scope("gradient_tape"):
+            found = _core.jacobians(tape, target, handles, batched, bool(traced))
+            if batched or UnconnectedGradients(unconnected) is UnconnectedGradients.ZERO:
+                found = [_or_zeros(each, target, source, batched) for each, source in zip(found, flat, strict=True)]
+            return nest.pack_sequence_as(sources, found)
+
+    def jacobian(
+        self,
+        target: Any,
+        sources: Any,
+        unconnected_gradients: Any = UnconnectedGradients.NONE,
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Any:
+        """The derivative of each element of `target` in each element of each source, with their shapes joined."""
+        return self._jacobians(target, sources, unconnected_gradients, False, experimental_use_pfor)
+
+    def batch_jacobian(
+        self,
+        target: Any,
+        source: Any,
+        unconnected_gradients: Any = UnconnectedGradients.NONE,
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Any:
+        """The Jacobian of each row of `target` in the same row of `source`. No row may depend on another."""
+        shapes = target.shape, source.shape
+        if any(shape.rank in (0, 1) for shape in shapes) or not shapes[0][:1].is_compatible_with(shapes[1][:1]):
+            raise ValueError(
+                "batch_jacobian: `target` and `source` must have rank at least 2, and their first dimension must "
+                f"match, but their shapes are {shapes[0]} and {shapes[1]}."
+            )
+        return self._jacobians(target, source, unconnected_gradients, True, experimental_use_pfor)

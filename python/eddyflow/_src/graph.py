@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -124,6 +124,13 @@ class Graph(_core.Graph):
         self._operations: dict[str, Operation] = {}
         #: What other modules keep for each graph.
         self._state: dict[type, Any] = {}
+        self._kept: dict[int, object] = {}
+        self._gradient_names: dict[str, str] = {}
+        self._unfeedable: set[int] = set()
+
+    def _keep(self, value: object) -> None:
+        """Holds something that an op needs and that the engine refers to only weakly."""
+        self._kept[id(value)] = value
 
     def _operation(self, node: _core.Node) -> Operation:
         if node.name not in self._operations:
@@ -173,6 +180,22 @@ class Graph(_core.Graph):
         if getattr(element, "graph", None) is not self:
             raise ValueError(f"{obj!r} is not an element of this graph.")
         return element
+
+    def is_fetchable(self, tensor_or_op: Any) -> bool:
+        return bool(self.as_graph_element(tensor_or_op)._node.is_in_root)
+
+    def is_feedable(self, tensor: Any) -> bool:
+        return self.is_fetchable(tensor) and id(tensor) not in self._unfeedable
+
+    def prevent_feeding(self, tensor: Any) -> None:
+        self._keep(tensor)
+        self._unfeedable.add(id(tensor))
+
+    def gradient_override_map(self, op_type_map: Mapping[str, str]) -> AbstractContextManager[None]:
+        """Ops of these types that are built in the block get the gradients that are registered under these names."""
+        from eddyflow._src.custom_gradients import overriding
+
+        return overriding(self, op_type_map)
 
     def as_graph_def(self, from_version: int | None = None, add_shapes: bool = False) -> Any:
         from eddyflow._src import protos
@@ -226,6 +249,15 @@ class Graph(_core.Graph):
         if callable(device_name_or_function):
             raise NotImplementedError("device: a device function is not implemented")
         return assigned(self, "_device", device_name_or_function or "")
+
+
+class _EngineFunction(Graph):
+    """A function that the engine builds by itself, such as the gradient of another."""
+
+    building_function = True
+
+
+_core.set_function_graphs(_EngineFunction)
 
 
 class _Defaults(threading.local):

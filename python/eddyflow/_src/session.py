@@ -45,7 +45,7 @@ class _Step:
         self._dtypes = [feed.dtype.base_dtype for feed in self._feeds]
         tensors = [element for element in elements if isinstance(element, Tensor)]
         targets = [element._node for element in elements if isinstance(element, Operation)]
-        self._runner = _core.Runner(session.graph, session._resources, self._feeds, tensors, targets, *session._limits)
+        self._runner = _core.Runner(session.graph, session._resources, self._feeds, tensors, targets, session._threads)
 
     @staticmethod
     def _element(graph: Graph, item: Any, role: str) -> Any:
@@ -66,10 +66,12 @@ class _Step:
             raise TypeError(f"Cannot interpret feed_dict key as Tensor: {error}") from None
         if not isinstance(element, SymbolicTensor):
             raise TypeError(f"Cannot interpret feed_dict key as Tensor: {key!r} is an operation.")
+        if id(element) in graph._unfeedable:
+            raise ValueError(f"Tensor {element} may not be fed.")
         return element
 
-    def run(self, values: list[Any]) -> list[Any]:
-        results = self._runner.run(list(map(_feed_value, values, self._dtypes, self._feeds)))
+    def run(self, values: list[Any], timeout_ms: int) -> list[Any]:
+        results = self._runner.run(list(map(_feed_value, values, self._dtypes, self._feeds)), timeout_ms)
         if len(results) == len(self._is_tensor):
             return results
         remaining = iter(results)
@@ -109,9 +111,8 @@ class Session:
         if graph is not None and not isinstance(graph, Graph):
             raise TypeError(f"graph must be a tf.Graph, but got {type(graph)}")
         self.graph = graph or get_default_graph()
-        self._limits = (
-            (0, 0) if config is None else (max(config.intra_op_parallelism_threads, 0), config.operation_timeout_in_ms)
-        )
+        self._threads = 0 if config is None else max(config.intra_op_parallelism_threads, 0)
+        self._timeout_ms = 0 if config is None else config.operation_timeout_in_ms
         if config is not None and config.log_device_placement:
             print("Device mapping: every op runs on /job:localhost/replica:0/task:0/device:CPU:0", file=sys.stderr)
         self._resources = _core.Resources()
@@ -127,8 +128,8 @@ class Session:
         self, fetches: Any, feed_dict: Mapping[Any, Any] | None = None, options: Any = None, run_metadata: Any = None
     ) -> Any:
         """Runs what `fetches` need, and returns their values in the same structure."""
-        if options is not None or run_metadata is not None:
-            reject("Session.run", options=options, run_metadata=run_metadata)
+        if run_metadata is not None:
+            reject("Session.run", run_metadata=run_metadata)
         if self._closed:
             raise RuntimeError("Attempted to use a closed Session.")
         is_single = isinstance(fetches, (Tensor, Operation))
@@ -140,7 +141,7 @@ class Session:
             *[item if isinstance(item, str) else id(item) for item in flat + feed_keys],
         )
         step = self._steps.get(key) or self._steps.setdefault(key, _Step(self, flat, feed_keys))
-        results = step.run(values)
+        results = step.run(values, (options is not None and options.timeout_in_ms) or self._timeout_ms)
         return results[0] if is_single else _packed(fetches, iter(results))
 
     def close(self) -> None:

@@ -118,6 +118,9 @@ class SymbolicTensor(Tensor):
     def device(self) -> str:
         return self._node.device
 
+    def consumers(self) -> list[Operation]:
+        return [op for op in self.graph.get_operations() if any(each is self for each in op.inputs)]
+
     def eval(self, feed_dict: Any = None, session: Session | None = None) -> Any:
         return session_to_use(session).run(self, feed_dict)
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from eddyflow import _core
 from eddyflow._src import nest
-from eddyflow._src.control_flow import from_flows, to_flow
 from eddyflow._src.errors import InvalidArgumentError
+from eddyflow._src.flows import from_flows, to_flow
 from eddyflow._src.graph import Graph, Operation, using
 from eddyflow._src.raw import ops
 from eddyflow._src.tensor import EagerTensor, SymbolicTensor, Tensor, TensorSpec, constant, convert_to_tensor
@@ -86,7 +86,9 @@ class ConcreteFunction:
             result = nest.map_structure(
                 lambda leaf: None if isinstance(leaf, Operation) else leaf, function(*call.args, **call.kwargs)
             )
-            graph.outputs = [ops.Identity(self._result(leaf)) for leaf in nest.flatten(result) if leaf is not None]
+            graph.outputs = [
+                ops.Identity(self._result(leaf)) for leaf in nest.flatten(result, True) if leaf is not None
+            ]
         graph._arguments = None
         self.structured_outputs = from_flows(result, graph.outputs)
         self._returns_one_tensor = isinstance(self.structured_outputs, Tensor)

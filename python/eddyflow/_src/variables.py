@@ -14,7 +14,7 @@ import numpy as np
 
 from eddyflow import _core
 from eddyflow._src import behavior, dtypes, indexing, variable_creation
-from eddyflow._src.control_flow import cond
+from eddyflow._src.branches import cond
 from eddyflow._src.errors import reject
 from eddyflow._src.graph import Graph, GraphKeys, Operation, get_default_graph, outermost_graph, using
 from eddyflow._src.operators import VariableBase
@@ -346,6 +346,7 @@ class RefVariable(VariableV1):
 
     def _create_in_graph(self, scope: str, value: Tensor, caching_device: Any) -> Operation:
         self._handle = ops.VariableV2(dtype=self._dtype, shape=self._shape, name=scope)
+        vars(self._handle)["variable"] = weakref.ref(self)
         initializer = ops.Assign(self._handle, value)
         with self._on_device(caching_device):
             self._snapshot = ops.RefIdentity(self._handle, name="read")
