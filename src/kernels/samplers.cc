@@ -1,31 +1,43 @@
 #include "kernels/samplers.h"
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 
 #include "kernels/threads.h"
+#include "kernels/vector_kernels.h"
 
 namespace eddyflow::kernels {
 namespace {
 
+constexpr int64_t kWorkPerUniform = 2;
 constexpr int64_t kWorkPerValue = 32;
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
-/// Fills `out` with `draw(0)`, `draw(1)`, and so on.
+/// Calls `visit(index, block)` for the indices from `begin` to `end`, whose blocks are `stride` apart.
+template <class Visit>
+void for_each_block(Philox from, uint64_t stride, int64_t begin, int64_t end, Visit visit) {
+  constexpr int64_t kBatch = 128;
+  std::array<Philox::Block, kBatch> blocks;
+  for (; begin < end; begin += kBatch) {
+    const int64_t count = std::min(kBatch, end - begin);
+    vector_kernels().philox(from + begin * stride, stride, count, blocks.data());
+    for (int64_t i = 0; i < count; ++i) visit(begin + i, blocks[i]);
+  }
+}
+
+/// Fills `out` with the groups `draw(index, block)`.
 template <class T, class Draw>
-void fill_groups(const ArrayView& out, Draw draw) {
+void fill_groups(Philox from, uint64_t stride, int64_t work_per_value, const ArrayView& out, Draw draw) {
   constexpr int64_t kSize = std::tuple_size_v<Group<T>>;
-  const std::span<T> values = out.elements<T>();
-  const int64_t count = std::ssize(values);
-  parallel_for(ceil_div(count, kSize), count * kWorkPerValue, [&](int64_t begin, int64_t end) {
-    for (int64_t index = begin; index < end; ++index) {
-      const Group<T> group = draw(index);
-#pragma GCC unroll 4
-      for (int64_t i = 0; i < kSize; ++i) {
-        if (index * kSize + i < count) values[index * kSize + i] = group[i];
-      }
-    }
+  const int64_t whole = out.size() / kSize;
+  parallel_for(whole, out.size() * work_per_value, [&](int64_t begin, int64_t end) {
+    for_each_block(from, stride, begin, end, [&draw, to = out.bytes](int64_t index, const Philox::Block& block) {
+      std::memcpy(to + index * sizeof(block), draw(index, block).data(), sizeof(block));
+    });
   });
+  if (const std::span<T> rest = out.elements<T>().subspan(whole * kSize); !rest.empty())
+    std::copy_n(draw(whole, (from + whole * stride).words()).begin(), rest.size(), rest.begin());
 }
 
 template <class Visitor>
@@ -46,8 +58,8 @@ class Draws {
     Group<double> values{};
     size_t count = 0;
   };
-  double take(Spare& spare, Group<double> (*draw)(const Philox&)) {
-    if (spare.count == 0) spare = {draw(std::exchange(next_, next_ + 1)), spare.values.size()};
+  double take(Spare& spare, Group<double> (*draw)(const Philox::Block&)) {
+    if (spare.count == 0) spare = {draw(std::exchange(next_, next_ + 1).words()), spare.values.size()};
     return spare.values[--spare.count];
   }
 
@@ -115,14 +127,17 @@ double sample_poisson(Draws& draws, double rate) {
 }  // namespace
 
 void fill_uniform(Philox from, const ArrayView& out) {
-  visit_floats(out, [&]<class T>(T) { fill_groups<T>(out, [&](int64_t index) { return uniforms<T>(from + index); }); });
+  visit_floats(out, [&]<class T>(T) {
+    fill_groups<T>(from, 1, kWorkPerUniform, out,
+                   [](int64_t /*index*/, const Philox::Block& block) { return uniforms<T>(block); });
+  });
 }
 
 void fill_uniform_integers(Philox from, int64_t low, int64_t high, const ArrayView& out) {
   const auto fill = [&]<class T>(T) {
     const auto range = static_cast<T>(static_cast<T>(high) - static_cast<T>(low));
-    fill_groups<T>(out, [&](int64_t index) {
-      auto group = std::bit_cast<Group<T>>((from + index).words());
+    fill_groups<T>(from, 1, kWorkPerValue, out, [=](int64_t /*index*/, const Philox::Block& block) {
+      auto group = std::bit_cast<Group<T>>(block);
       for (T& value : group) value = range == 0 ? value : static_cast<T>(low) + value % range;
       return group;
     });
@@ -131,20 +146,24 @@ void fill_uniform_integers(Philox from, int64_t low, int64_t high, const ArrayVi
 }
 
 void fill_normal(Philox from, const ArrayView& out) {
-  visit_floats(out, [&]<class T>(T) { fill_groups<T>(out, [&](int64_t index) { return normals<T>(from + index); }); });
+  visit_floats(out, [&]<class T>(T) {
+    fill_groups<T>(from, 1, kWorkPerValue, out,
+                   [](int64_t /*index*/, const Philox::Block& block) { return normals<T>(block); });
+  });
 }
 
 void fill_truncated_normal(Philox from, const ArrayView& out) {
   visit_floats(out, [&]<class T>(T) {
-    fill_groups<T>(out, [&](int64_t index) {
+    constexpr uint64_t kStride = kBlocksPerValue * std::tuple_size_v<Group<T>> / 4;
+    fill_groups<T>(from, kStride, kWorkPerValue, out, [&](int64_t index, Philox::Block block) {
       Group<T> group;
       size_t kept = 0;
-      for (uint64_t offset = index * kBlocksPerValue * group.size() / 4; kept < group.size(); ++offset) {
-        for (const T value : normals<T>(from + offset)) {
-          if (std::abs(value) < 2 && kept < group.size()) group[kept++] = value;
+      for (uint64_t next = index * kStride + 1;; block = (from + next++).words()) {
+        for (const T value : normals<T>(block)) {
+          if (std::abs(value) < 2) group[kept++] = value;
+          if (kept == group.size()) return group;
         }
       }
-      return group;
     });
   });
 }
@@ -152,26 +171,27 @@ void fill_truncated_normal(Philox from, const ArrayView& out) {
 void fill_permutation(Philox from, const ArrayView& out) {
   const std::span<int64_t> order = out.elements<int64_t>();
   std::iota(order.begin(), order.end(), 0);
-  Philox::Block words{};
-  for (size_t i = 0; i + 1 < order.size(); ++i) {
-    if (i % words.size() == 0) words = (from + i / words.size()).words();
-    std::swap(order[i], order[i + words[i % words.size()] % (order.size() - i)]);
-  }
+  for_each_block(from, 1, 0, ceil_div(std::ssize(order), 4), [order](int64_t index, const Philox::Block& block) {
+    for (size_t i = 4 * index; i < std::min<size_t>(4 * index + 4, order.size()); ++i)
+      std::swap(order[i], order[i + block[i % 4] % (order.size() - i)]);
+  });
 }
 
 void fill_categorical(Philox from, const ArrayView& weights, const ArrayView& out) {
   const int64_t classes = weights.dims[1];
   const int64_t samples = out.dims[1];
   const Array scratch = Array::uninitialized(float64, weights.dims);
+  const Array uniform = Array::uninitialized(float64, out.dims);
+  fill_uniform(from, uniform.view());
+  const std::span<const double> points = uniform.elements<double>();
+  const std::span<int64_t> columns = out.elements<int64_t>();
   parallel_for(out.dims[0], weights.size() + out.size() * kWorkPerValue, [&](int64_t begin, int64_t end) {
     const std::span<double> sums = scratch.elements<double>().subspan(begin * classes, classes);
     for (int64_t row = begin; row < end; ++row) {
       const std::span<const double> given = weights.elements<double>().subspan(row * classes, classes);
       std::partial_sum(given.begin(), given.end(), sums.begin());
-      for (int64_t i = row * samples; i < (row + 1) * samples; ++i) {
-        const double point = uniforms<double>(from + i / 2)[i % 2] * sums.back();
-        out.elements<int64_t>()[i] = std::ranges::upper_bound(sums, point) - sums.begin();
-      }
+      for (int64_t i = row * samples; i < (row + 1) * samples; ++i)
+        columns[i] = std::ranges::upper_bound(sums, points[i] * sums.back()) - sums.begin();
     }
   });
 }

@@ -4,6 +4,7 @@
 
 #include <hwy/highway.h>
 
+#include "kernels/philox.h"
 #include "kernels/product_tile.h"
 #include "tensor/scalar.h"
 
@@ -213,8 +214,39 @@ ProductFunction find_product(DType dtype) {
   return [](const ProductBlock& block) { run_tile_rows<double>(block); };
 }
 
+/// A native vector of uint64_t, with the operations that Philox asks for.
+struct Counters {
+  using Tag = hn::ScalableTag<uint64_t>;
+  hn::Vec<Tag> value;
+
+  explicit Counters(hn::Vec<Tag> lanes) : value(lanes) {}
+  explicit Counters(uint64_t each) : value(hn::Set(Tag(), each)) {}
+  friend Counters operator^(Counters a, Counters b) { return Counters(hn::Xor(a.value, b.value)); }
+  friend Counters operator<<(Counters a, int count) { return Counters(hn::ShiftLeftSame(a.value, count)); }
+  friend Counters operator>>(Counters a, int count) { return Counters(hn::ShiftRightSame(a.value, count)); }
+  friend Counters multiply_low(Counters a, Counters b) {
+    const hn::Repartition<uint32_t, Tag> halves;
+    return Counters(hn::MulEven(hn::BitCast(halves, a.value), hn::BitCast(halves, b.value)));
+  }
+};
+
+[[gnu::flatten]] void fill_blocks(const Philox& from, uint64_t stride, int64_t count, void* out) {
+  const Counters::Tag tag;
+  constexpr int64_t kLanes = hn::MaxLanes(tag);
+  const auto [key, stream, block] = from;
+  uint64_t first[kLanes];
+  for (int64_t i = 0; i < kLanes; ++i) first[i] = block + i * stride;
+  auto low = hn::LoadU(tag, first);
+  for (int64_t i = 0; i < count; i += kLanes, low = low + hn::Set(tag, kLanes * stride)) {
+    const auto high = hn::IfThenElse(low < hn::Set(tag, block), hn::Set(tag, stream + 1), hn::Set(tag, stream));
+    const auto [front, back] = philox_block(key, Counters(low), Counters(high));
+    hn::StoreInterleaved2(front.value, back.value, tag, static_cast<uint64_t*>(out) + 2 * i);
+  }
+}
+
 }  // namespace
 
-const VectorKernels EDDYFLOW_KERNELS{Pack<float>::kLanes * sizeof(float), find_map, find_reduce, find_product};
+const VectorKernels EDDYFLOW_KERNELS{Pack<float>::kLanes * sizeof(float), find_map, find_reduce, find_product,
+                                     fill_blocks};
 
 }  // namespace eddyflow::kernels

@@ -22,12 +22,17 @@ struct ProductBlock {
 };
 using ProductFunction = void (*)(const ProductBlock&);
 
+struct Philox;
+/// Makes `count` blocks of a random stream, `stride` apart. `out` has room for a whole last vector.
+using PhiloxFunction = void (*)(const Philox& from, uint64_t stride, int64_t count, void* out);
+
 /// The precompiled kernels of one instruction set.
 struct VectorKernels {
   int vector_bytes;
   MapFunction (*map)(TypedFn);
   ReduceFunction (*reduce)(Fn, DType);
   ProductFunction (*product)(DType);
+  PhiloxFunction philox;
 };
 
 /// Those of the widest instruction set that the CPU has and the settings allow.
