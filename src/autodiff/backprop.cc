@@ -198,7 +198,12 @@ std::vector<Operand> Backprop::all_upstream() const {
 void pass_gradient(Backprop& backprop) { backprop.set(0, backprop.take_gradient(0)); }
 
 bool gathers_rows(const Node& node) {
-  if (node.rule || node.op->name != "GatherV2") return false;
+  if (node.rule) return false;
+  if (node.op->name == "GatherNd") {
+    const Shape indices = node.inputs[1].shape();
+    return indices.has_rank() && indices.rank() == 2 && indices[1] == 1 && node.attrs.get<int64_t>("batch_dims") == 0;
+  }
+  if (node.op->name != "GatherV2") return false;
   const Array& axis = node.input(2).value;
   return axis && axis.size() == 1 && axis.integer(0) == 0;
 }

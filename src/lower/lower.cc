@@ -167,7 +167,8 @@ class Lowerer final : Reader {
       node.op->lower(lowering);
     } catch (const Needs&) {
       lowering.outputs = lower_late(builder_, node, inputs);
-      if (node.op->effects == graph::Effects::kWrites) frame_->environment.variables.erase(inputs[0].value());
+      for (const Expr& input : node.op->effects == graph::Effects::kWrites ? inputs : Exprs())
+        frame_->environment.variables.erase(input.value());
     }
     for (int i = 0; i < std::ssize(node.outputs); ++i) bind(node.output(i), lowering.outputs[i]);
   }

@@ -139,7 +139,11 @@ void Schedule::visit(const Node& node) {
   for (const Region* region : node.regions) {
     if (region->ordered) need_effects(*region);
   }
-  if (node.op->effects == graph::Effects::kWrites) note_variable(node, *node.region, node.input(0), /*writes=*/true);
+  const int count = node.op->effects == graph::Effects::kWrites ? static_cast<int>(node.inputs.size()) : 0;
+  for (int i = 0; i < count; ++i) {
+    if (node.op->input(i, count).role == graph::Role::kVariable)
+      note_variable(node, *node.region, node.input(i), /*writes=*/true);
+  }
 }
 
 void Schedule::note_variable(const Node& user, const Region& where, const TensorState& tensor, bool writes) {

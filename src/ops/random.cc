@@ -147,7 +147,7 @@ Expr draw_by_parameter(const Lowering& l, void (*fill)(Philox, const ArrayView&,
 /// Moves a generator's state past as many values as the product of `delta`, and gives the old one.
 void lower_skip(Lowering& l) {
   const Expr blocks = product(l.builder, l.indices(1)) * kBlocksPerValue;
-  l.out(update_variable(l, [blocks](const Lowering& l, Expr old) {
+  l.out(update_variable(l, 0, [blocks](const Lowering& l, Expr old) {
     const Expr state = with_shape(old, {l.builder.index(3)});
     const Expr low = element(state, 0);
     const Expr sum = low + blocks;

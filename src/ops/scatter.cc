@@ -86,7 +86,10 @@ void add_gather(const char* name, bool last_only, const char* transpose) {
       .input("indices", Role::kIndex)
       .attr("batch_dims", int64_t{0})
       .lower([last_only](Lowering& l) { l.out(at_coordinates(l, l.in(0), 1).gather(last_only)); })
-      .gradient([transpose](Backprop& b) { b.set(0, at_same(b, transpose, zeros_like(b.input(0)), b.upstream())); });
+      .gradient([transpose](Backprop& b) {
+        if (autodiff::gathers_rows(b.node)) return b.set(0, autodiff::Rows{b.upstream(), reshape(b.input(1), {-1})});
+        b.set(0, at_same(b, transpose, zeros_like(b.input(0)), b.upstream()));
+      });
 }
 
 const Family kFamily([] {

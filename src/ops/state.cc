@@ -3,13 +3,10 @@
 
 #include "ops/state.h"
 
-#include <eddyflow/variable.h>
-
 #include "runtime/context.h"
 #include "runtime/random_state.h"
 
-namespace eddyflow {
-namespace ops {
+namespace eddyflow::ops {
 namespace {
 
 Shape shape_of_variable(Expr handle) { return handle.type().element.value_or(Shape::unknown_rank()); }
@@ -56,7 +53,10 @@ void describe_ref_write(Node& node) {
   output.is_ref = true;
   if (node.attrs.find("validate_shape") == nullptr || node.attrs.get<bool>("validate_shape")) {
     output.shape = node.input(0).shape;
-    return lower::infer_from_lowering(node);
+    lower::infer_from_lowering(node);
+    const bool is_whole = node.inputs.size() == 2;
+    if (is_whole) output.shape = output.shape.merge_with(node.inputs[1].shape());
+    return;
   }
   output.shape = node.inputs[1].shape();
   graph::TensorState& variable = *node.input(0).ref;
@@ -64,20 +64,6 @@ void describe_ref_write(Node& node) {
                           variable.element_shape.rank() == output.shape.rank();
   variable.element_shape = keeps_rank ? Shape::of_rank(output.shape.rank()) : Shape::unknown_rank();
   if (output.shape.has_rank() && output.shape.rank() != variable.shape.rank()) variable.shape = Shape::unknown_rank();
-}
-
-/// The ref form of a write gives the ref back, and the resource form gives nothing.
-void add_writes(const std::string& ref_name, const std::string& resource_name,
-                const std::function<Record(Record)>& declare, const std::function<void(Lowering&)>& write) {
-  declare(op(resource_name).input("resource", Role::kVariable)).effects(Effects::kWrites).no_output().lower(write);
-  declare(op(ref_name).input("ref", Role::kVariable))
-      .effects(Effects::kWrites)
-      .flag(&graph::OpDef::forwards_ref)
-      .infer(describe_ref_write)
-      .lower([write](Lowering& l) {
-        write(l);
-        l.out(l.raw(0));
-      });
 }
 
 void add_accumulation(const std::string& name, Fn fn) {
@@ -93,7 +79,7 @@ void add_count_up_to(const char* name, const char* input) {
       .effects(Effects::kWrites)
       .outputs(dtype_of_variable)
       .lower([](Lowering& l) {
-        l.out(update_variable(l, [](const Lowering& l, Expr old) {
+        l.out(update_variable(l, 0, [](const Lowering& l, Expr old) {
           require(l.builder.truth(old.rank() == 0), "only a scalar can count, but the variable has shape {}",
                   {old.dims()});
           const int64_t limit = l.attr<int64_t>("limit");
@@ -188,10 +174,6 @@ const Family kFamily([] {
   add_accumulation("AssignSub", Fn::kSub);
   add_count_up_to("CountUpTo", "ref");
   add_count_up_to("ResourceCountUpTo", "resource");
-  add_variable_updates(
-      "ApplyGradientDescent", "ResourceApplyGradientDescent",
-      [](Record record) { return record.input("alpha").input("delta").types(kFloating); },
-      [](const Lowering& l, Expr old) { return old - l.ranked(1, 0) * with_shape(l.in(2), old.dims()); });
 });
 
 }  // namespace
@@ -216,11 +198,11 @@ Expr read_ranked_variable(const Lowering& lowering, int index) {
   return value;
 }
 
-Expr update_variable(Lowering& lowering, const std::function<Expr(const Lowering&, Expr)>& rule) {
+Expr update_variable(Lowering& lowering, int index, const std::function<Expr(const Lowering&, Expr)>& rule) {
   ir::Builder& builder = lowering.builder;
-  const Expr handle = lowering.raw(0);
+  const Expr handle = lowering.raw(index);
   const ir::Type type = value_type(handle);
-  if (type.boxed) throw lower::Needs{0, lower::Needs::kSizes};
+  if (type.boxed) throw lower::Needs{index, lower::Needs::kSizes};
   {
     // The rule may find that it needs more, and must do so before the program locks the variable.
     ir::Scope rehearsal;
@@ -237,10 +219,23 @@ Expr update_variable(Lowering& lowering, const std::function<Expr(const Lowering
   return old;
 }
 
+void add_writes(const std::string& ref_name, const std::string& resource_name,
+                const std::function<Record(Record)>& declare, const std::function<void(Lowering&)>& write) {
+  declare(op(resource_name).input("resource", Role::kVariable)).effects(Effects::kWrites).no_output().lower(write);
+  declare(op(ref_name).input("ref", Role::kVariable))
+      .effects(Effects::kWrites)
+      .flag(&graph::OpDef::forwards_ref)
+      .infer(describe_ref_write)
+      .lower([write](Lowering& l) {
+        write(l);
+        l.out(l.raw(0));
+      });
+}
+
 void add_variable_updates(const std::string& ref_name, const std::string& resource_name,
                           const std::function<Record(Record)>& declare,
                           const std::function<Expr(const Lowering&, Expr)>& rule) {
-  add_writes(ref_name, resource_name, declare, [rule](Lowering& l) { update_variable(l, rule); });
+  add_writes(ref_name, resource_name, declare, [rule](Lowering& l) { update_variable(l, 0, rule); });
 }
 
 Tensor declare_variable(const std::string& name, DType dtype, const Shape& shape, bool trainable) {
@@ -257,94 +252,4 @@ Tensor make_variable(const std::string& name, const Tensor& initial_value, const
   return handle;
 }
 
-}  // namespace ops
-
-Operand::Operand(const Variable& variable, SourceLocation where) : Operand(variable.value(where), where) {}
-
-Variable::Variable(const Operand& initial_value, const std::string& name, bool trainable) {
-  const graph::LocationScope location(initial_value.where());
-  const Tensor value = initial_value.to_tensor();
-  graph::Graph* graph = graph::current_graph();
-  if (graph == nullptr) {
-    handle_ = ops::make_variable(name, value, value.shape(), trainable);
-    return;
-  }
-  if (graph->is_function() || graph->region != &graph->root()) {
-    throw Error(ErrorCode::kValue, "make it outside the function, loop or branch, and capture it")
-        .at("Variable", initial_value.where());
-  }
-  handle_ = apply_op(graph::find_op("VarHandleOp"), {},
-                     {{"dtype", value.dtype()}, {"shape", value.shape()}, {"trainable", trainable}}, name)
-                .outputs[0];
-  apply_op(graph::find_op("AssignVariableOp"), {handle_, value}, {}, handle_.state()->node->name + "/Assign")
-      .node->is_initializer = true;
-}
-
-Tensor Variable::value(SourceLocation where) const { return call_op("ReadVariableOp", {{handle_, where}}); }
-Tensor Variable::sparse_read(const Operand& indices) const { return gather(value(indices.where()), indices); }
-Tensor Variable::gather_nd(const Operand& indices) const {
-  return call_op("GatherNd", {value(indices.where()), indices});
-}
-Tensor Variable::assign(const Operand& value) const { return update("AssignVariableOp", value); }
-Tensor Variable::assign_add(const Operand& delta) const { return update("AssignAddVariableOp", delta); }
-Tensor Variable::assign_sub(const Operand& delta) const { return update("AssignSubVariableOp", delta); }
-Tensor Variable::scatter_update(const Operand& indices, const Operand& updates) const {
-  return update("ResourceScatterUpdate", updates, indices);
-}
-Tensor Variable::scatter_add(const Operand& indices, const Operand& updates) const {
-  return update("ResourceScatterAdd", updates, indices);
-}
-Tensor Variable::scatter_sub(const Operand& indices, const Operand& updates) const {
-  return update("ResourceScatterSub", updates, indices);
-}
-Tensor Variable::scatter_mul(const Operand& indices, const Operand& updates) const {
-  return update("ResourceScatterMul", updates, indices);
-}
-Tensor Variable::scatter_div(const Operand& indices, const Operand& updates) const {
-  return update("ResourceScatterDiv", updates, indices);
-}
-Tensor Variable::scatter_min(const Operand& indices, const Operand& updates) const {
-  return update("ResourceScatterMin", updates, indices);
-}
-Tensor Variable::scatter_max(const Operand& indices, const Operand& updates) const {
-  return update("ResourceScatterMax", updates, indices);
-}
-Tensor Variable::scatter_nd_update(const Operand& indices, const Operand& updates) const {
-  return update("ResourceScatterNdUpdate", updates, indices);
-}
-Tensor Variable::scatter_nd_add(const Operand& indices, const Operand& updates) const {
-  return update("ResourceScatterNdAdd", updates, indices);
-}
-Tensor Variable::scatter_nd_sub(const Operand& indices, const Operand& updates) const {
-  return update("ResourceScatterNdSub", updates, indices);
-}
-Tensor Variable::scatter_nd_min(const Operand& indices, const Operand& updates) const {
-  return update("ResourceScatterNdMin", updates, indices);
-}
-Tensor Variable::scatter_nd_max(const Operand& indices, const Operand& updates) const {
-  return update("ResourceScatterNdMax", updates, indices);
-}
-DType Variable::dtype() const { return handle_.state()->element_dtype; }
-Shape Variable::shape() const { return handle_.state()->element_shape; }
-
-Tensor Variable::update(const char* op, const Operand& value, const std::optional<Operand>& indices) const {
-  const graph::LocationScope location(value.where());
-  Tensors inputs{handle_};
-  if (indices) inputs.push_back(indices->to_tensor());
-  inputs.push_back(value.to_tensor(dtype()));
-  graph::Node* write = apply_op(graph::find_op(op), std::move(inputs)).node;
-  if (write == nullptr) return this->value();
-  const Scoped after(write->region->graph->control_inputs, {write});
-  return this->value();
-}
-
-Tensor global_variables_initializer() {
-  graph::Graph* graph = graph::current_graph();
-  if (graph == nullptr) return constant(true);
-  std::vector<graph::Node*> initializers;
-  std::ranges::copy_if(graph->nodes(), std::back_inserter(initializers), &graph::Node::is_initializer);
-  const Scoped after(graph->control_inputs, initializers);
-  return make_constant(Array::scalar(boolean, true), "init");
-}
-
-}  // namespace eddyflow
+}  // namespace eddyflow::ops

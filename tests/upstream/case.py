@@ -93,6 +93,9 @@ class TestCase(absltest.TestCase):
     def assertNear(self, a, b, err, msg=None):
         self.assertAllClose(a, b, 0, err, msg)
 
+    def assertShapeEqual(self, array, tensor, msg=None):
+        self.assertEqual(list(array.shape), tensor.shape.as_list(), msg)
+
     def assertDeviceEqual(self, a, b, msg=None):
         self.assertEqual(*((name or "").lower().replace("device:", "") for name in (a, b)), msg)
 

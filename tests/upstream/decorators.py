@@ -65,7 +65,9 @@ def _is_v2():
     return behavior.plain_shapes
 
 
-run_deprecated_v1 = deprecated_graph_mode_only = _within(graph_mode)
+run_deprecated_v1 = deprecated_graph_mode_only = _within(
+    lambda: graph_mode() if tf.executing_eagerly() else contextlib.nullcontext()
+)
 run_in_graph_and_eager_modes = run_all_in_graph_and_eager_modes = _within(graph_mode, lambda: using(None))
 run_v1_only = _skipped_if(_is_v2, "needs TensorFlow 1")
 run_v2_only = _skipped_if(lambda: not _is_v2(), "needs TensorFlow 2")

@@ -9,6 +9,7 @@ import functools
 import importlib.machinery
 import importlib.util
 import inspect
+import os
 import sys
 from types import ModuleType, SimpleNamespace
 
@@ -22,7 +23,7 @@ def helpers():
     import case
     import decorators
     import numpy as np
-    from eddyflow._src import behavior, graph
+    from eddyflow._src import behavior, graph, raw, sharing, variable_store
 
     v1, v2 = eddyflow.compat.v1, eddyflow.compat.v2
     testing = {
@@ -41,6 +42,14 @@ def helpers():
         np.add.at(dense, value.indices, value.values)
         return dense
 
+    def default_store():
+        return SimpleNamespace(get_variable=sharing.get, _vars=variable_store.current_store().by_name)
+
+    def variable_op(shape, dtype, name="Variable", set_shape=True):
+        return raw.ops.VariableV2(
+            shape=v1.TensorShape(shape if set_shape else None), dtype=v1.as_dtype(dtype), name=name
+        )
+
     defun = functools.partial(v2.function, autograph=False)
     return {
         "platform.test": testing,
@@ -54,6 +63,11 @@ def helpers():
         "ops.control_flow_util": {"ENABLE_CONTROL_FLOW_V2": SimpleNamespace(now=lambda: behavior.control_flow_v2)},
         "ops.gradient_checker_v2": {"_to_numpy": to_numpy},
         "ops.logging_ops": {"print_v2": v2.print},
+        "ops.state_ops": {"variable_op": variable_op},
+        "ops.variable_scope": {"_get_default_variable_store": default_store},
+        "framework.tensor_shape": {"unknown_shape": lambda: v1.TensorShape(None)},
+        "util.compat": {"as_bytes": os.fsencode, "integral_types": (int, np.integer)},
+        "platform.tf_logging": {"vlog": lambda *_: None},
         "util.tf_inspect": vars(inspect) | {"getargspec": inspect.getfullargspec},
     }
 

@@ -85,6 +85,7 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
     (V1, (_TOP, "python.ops.array_ops"), "array_ops", "placeholder placeholder_with_default where_v2=where"),
     (BOTH, (_TOP, "python.ops.math_ops"), "array_ops", "range"),
     (BOTH, (_TOP, "linalg"), "array_ops", "eye"),
+    (BOTH, (_TOP, "python.ops.array_ops"), "array_ops", "unique"),
     (V2, (_TOP,), "scatter_ops", "gather_nd"),
     (V1, (_TOP, "manip", "python.ops.array_ops"), "scatter_ops", _v1("gather_nd") + " scatter_nd"),
     (BOTH, (_TOP,), "scatter_ops", """scatter_nd tensor_scatter_nd_add tensor_scatter_nd_max tensor_scatter_nd_min
@@ -182,6 +183,8 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
         "fixed_size_partitioner min_max_variable_partitioner variable_axis_size_partitioner"),
     (V1, (_TOP, "python.ops.partitioned_variables"), "variable_scope", "create_partitioned_variables"),
     (V1, ("python.ops.variables",), "partitioned", "PartitionedVariable"),
+    (V1, ("python.ops.variable_scope",), "partitioned", "_PartitionInfo=PartitionInfo"),
+    (V1, ("python.ops.init_ops",), "initializers", "identity_initializer=Identity"),
     (V1, (_TOP, "python.ops.variable_scope"), "regularizers", "no_regularizer"),
     (V1, ("losses",), "regularizers", "get_regularization_loss get_regularization_losses"),
     (V1, ("contrib.layers",), "regularizers",
@@ -200,7 +203,10 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
         variance_scaling=VarianceScaling zeros=Zeros"""),
     (V1, ("contrib.layers",), "initializers", """variance_scaling_initializer=contrib_variance_scaling
         xavier_initializer xavier_initializer_conv2d=xavier_initializer"""),
-    (V1, ("train",), "optimizers", "GradientDescentOptimizer Optimizer get_global_step get_or_create_global_step"),
+    (V1, ("train", "python.training.optimizer"), "optimizer", "Optimizer"),
+    (V1, ("train",), "optimizers", """AdadeltaOptimizer AdagradOptimizer AdamOptimizer GradientDescentOptimizer
+        MomentumOptimizer RMSPropOptimizer"""),
+    (V1, ("train",), "global_step", "create_global_step get_global_step get_or_create_global_step"),
 ]  # fmt: skip
 
 

@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from eddyflow._src import dtypes
 from eddyflow._src.dtypes import as_dtype
@@ -65,6 +65,8 @@ def _filled(value: int, default_name: str) -> Callable[..., Tensor]:
     def filled(shape: Any, dtype: Any = dtypes.float32, name: str | None = None) -> Tensor:
         with op_scope(name, default_name, shape) as name:
             dtype = as_dtype(dtype).base_dtype
+            if dtype is dtypes.string and value == 0:
+                return constant("", dtype, shape, name or default_name)
             scalar = dtype.as_numpy_dtype(value)
             # As in TensorFlow, a small one in a graph is a single Const.
             is_plain = isinstance(shape, (list, tuple)) and all(type(size) is int and size >= 0 for size in shape)
@@ -249,6 +251,16 @@ def gather_v1(
     batch_dims: int = 0,
 ) -> Tensor:
     return gather(params, indices, validate_indices, axis, batch_dims, name)
+
+
+class Unique(NamedTuple):
+    y: Tensor
+    idx: Tensor
+
+
+def unique(x: Any, out_idx: Any = dtypes.int32, name: str | None = None) -> Unique:
+    """The distinct elements of a vector as they first appear, and where each element is among those."""
+    return Unique(*ops.Unique.outputs(x, out_idx=dtypes.as_dtype(out_idx), name=name))
 
 
 def _where(op: Callable[..., Tensor]) -> Callable[..., Tensor]:

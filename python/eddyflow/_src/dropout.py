@@ -33,7 +33,8 @@ def _kept(source: Source, x: Tensor, rate: Any, noise_shape: Any) -> Tensor:
     if isinstance(noise_shape, (list, tuple, TensorShape)):
         sizes = [dimension_value(size) if not isinstance(size, Tensor) else size for size in noise_shape]
         shape = [array_ops.shape(x)[axis] if size is None else size for axis, size in enumerate(sizes, -len(sizes))]
-    return source(ops.RandomUniform, ops.StatelessRandomUniform, shape, dtype=x.dtype.base_dtype) >= rate
+    noise = source(ops.RandomUniform, ops.StatelessRandomUniform, shape, dtype=x.dtype.base_dtype)
+    return ops.GreaterEqual(noise, rate)
 
 
 def _dropout(source: Source, x: Any, rate: Any, noise_shape: Any, name: str | None, default_name: str) -> Tensor:
@@ -77,6 +78,8 @@ def dropout_v1(
         if isinstance(rate, float) and rate == 0:
             return tensor
         rate = convert_to_tensor(rate, tensor.dtype, name="rate")
-        result = tensor * (1 / (1 - rate)) * cast(_kept(own_stream(seed), tensor, rate, noise_shape), tensor.dtype)
+        result: Tensor = (
+            tensor * (1 / (1 - rate)) * cast(_kept(own_stream(seed), tensor, rate, noise_shape), tensor.dtype)
+        )
         result.set_shape(tensor.shape)
         return result

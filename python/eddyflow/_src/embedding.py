@@ -3,36 +3,18 @@
 from typing import Any
 
 from eddyflow._src import array_ops
-from eddyflow._src.math_ops import add_n, cast, reduce_sum
+from eddyflow._src.math_ops import reduce_sum
 from eddyflow._src.partitioned import PartitionedVariable
 from eddyflow._src.raw import ops
 from eddyflow._src.scopes import op_scope
 from eddyflow._src.tensor import Tensor, convert_to_tensor
 
 
-def _locate(parts: list[Tensor], ids: Tensor, strategy: str) -> tuple[Tensor, Tensor]:
-    """The part of each id, and its row there. An id that is out of range gets a row that is."""
-    if strategy == "mod":
-        return ids % len(parts), ids // len(parts)
-    if strategy != "div":
-        raise ValueError(f"`partition_strategy` must be 'mod' or 'div', not {strategy!r}")
-    which, row, start = ops.ZerosLike(ids), ids, array_ops.zeros([], ids.dtype)
-    for part in parts[:-1]:
-        start += array_ops.shape(part, ids.dtype)[0]
-        which, row = which + cast(ids >= start, ids.dtype), ops.SelectV2(ids >= start, ids - start, row)
-    return which, row
-
-
 def _from_parts(parts: list[Tensor], ids: Tensor, strategy: str) -> Tensor:
-    """Every part is read for every id, and gives zeros for those that are not its own."""
-    which, row = _locate(parts, ids, strategy)
-    spread = array_ops.concat([array_ops.shape(ids), ops.OnesLike(array_ops.shape(parts[0])[1:])], 0)
-    found = []
-    for number, part in enumerate(parts):
-        own = ops.Equal(which, number)
-        rows = array_ops.gather(part, ops.SelectV2(own, row, 0))
-        found.append(ops.SelectV2(array_ops.reshape(own, spread), rows, 0))
-    return add_n(found)
+    if strategy not in ("mod", "div"):
+        raise ValueError(f"`partition_strategy` must be 'mod' or 'div', not {strategy!r}")
+    places, *rows = ops.PartitionIds.outputs(ids, *parts, in_runs=strategy == "div")
+    return array_ops.gather(array_ops.concat(list(map(array_ops.gather, parts, rows)), 0), places)
 
 
 def embedding_lookup_v1(

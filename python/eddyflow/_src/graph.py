@@ -229,7 +229,7 @@ class Graph(_core.Graph):
 
     def name_scope(self, name: str | None) -> AbstractContextManager[str]:
         """A name that ends in a slash re-enters that scope, and None or "" is the top."""
-        if name and not _SCOPE_NAME.fullmatch(name):
+        if name and (not _SCOPE_NAME.fullmatch(name) or (name[0] in "_-/>" and not self._name_scope)):
             raise ValueError(f"{name!r} is not a valid scope name")
         return assigned(self, "_name_scope", self.unique_name(name) + "/" if name else "")
 

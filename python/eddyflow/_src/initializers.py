@@ -7,7 +7,7 @@ from typing import Any
 
 from eddyflow._src import array_ops, dtypes, random_ops
 from eddyflow._src.shapes import TensorShape
-from eddyflow._src.tensor import Tensor, constant
+from eddyflow._src.tensor import Tensor, constant, is_tensor
 
 # The standard deviation of a unit normal cut off at 2.
 _TRUNCATED_STDDEV = math.sqrt(1 - 4 * math.exp(-2) / (math.sqrt(2 * math.pi) * math.erf(math.sqrt(2))))
@@ -35,7 +35,7 @@ class Initializer:
 
 class Zeros(Initializer):
     def _make(self, shape: Any, dtype: Any) -> Tensor:
-        return constant("", shape=shape) if dtypes.as_dtype(dtype) is dtypes.string else array_ops.zeros(shape, dtype)
+        return array_ops.zeros(shape, dtype)
 
 
 class Ones(Initializer):
@@ -45,6 +45,8 @@ class Ones(Initializer):
 
 class Constant(Initializer):
     def __init__(self, value: Any = 0, dtype: Any = dtypes.float32, verify_shape: bool = False) -> None:
+        if is_tensor(value):
+            raise TypeError(f"`value` must be a number, a list or an array, and not a {type(value).__name__}.")
         super().__init__(dtype)
         self.value = value
         self._verify_shape = verify_shape
@@ -53,9 +55,31 @@ class Constant(Initializer):
         return constant(self.value, dtype, shape, verify_shape=self._verify_shape)
 
 
+def _floating(dtype: Any) -> Any:
+    if not dtypes.as_dtype(dtype).is_floating:
+        raise ValueError(f"This initializer needs a floating point dtype, and not {dtypes.as_dtype(dtype).name}.")
+    return dtype
+
+
+def _source(seed: int | None) -> random_ops.Source:
+    """Under TensorFlow 2's names, an initializer with a seed makes the same values in every call."""
+    return random_ops.own_stream(None) if seed is None else random_ops.from_seed([seed, 0])
+
+
 class RandomUniform(Initializer):
+    def __init__(self, minval: Any = -0.05, maxval: Any = 0.05, seed: int | None = None) -> None:
+        super().__init__()
+        self.minval, self.maxval, self.seed = minval, maxval, seed
+
+    def _make(self, shape: Any, dtype: Any) -> Tensor:
+        return random_ops.draw_uniform(
+            _source(self.seed), shape, self.minval, self.maxval, dtype, None, "random_uniform"
+        )
+
+
+class RandomUniformV1(Initializer):
     def __init__(
-        self, minval: Any = -0.05, maxval: Any = 0.05, seed: int | None = None, dtype: Any = dtypes.float32
+        self, minval: Any = 0, maxval: Any = None, seed: int | None = None, dtype: Any = dtypes.float32
     ) -> None:
         super().__init__(dtype)
         self.minval, self.maxval, self.seed = minval, maxval, seed
@@ -64,29 +88,25 @@ class RandomUniform(Initializer):
         return random_ops.uniform(shape, self.minval, self.maxval, dtype, self.seed)
 
 
-class RandomUniformV1(RandomUniform):
-    def __init__(
-        self, minval: Any = 0, maxval: Any = None, seed: int | None = None, dtype: Any = dtypes.float32
-    ) -> None:
-        super().__init__(minval, maxval, seed, dtype)
-
-
 class RandomNormal(Initializer):
+    def __init__(self, mean: Any = 0.0, stddev: Any = 0.05, seed: int | None = None) -> None:
+        super().__init__()
+        self.mean, self.stddev, self.seed = mean, stddev, seed
+
+    def _make(self, shape: Any, dtype: Any) -> Tensor:
+        source = _source(self.seed)
+        return random_ops.draw_normal(source, shape, self.mean, self.stddev, _floating(dtype), None, "random_normal")
+
+
+class RandomNormalV1(Initializer):
     def __init__(
-        self, mean: Any = 0.0, stddev: Any = 0.05, seed: int | None = None, dtype: Any = dtypes.float32
+        self, mean: Any = 0.0, stddev: Any = 1.0, seed: int | None = None, dtype: Any = dtypes.float32
     ) -> None:
-        super().__init__(dtype)
+        super().__init__(_floating(dtype))
         self.mean, self.stddev, self.seed = mean, stddev, seed
 
     def _make(self, shape: Any, dtype: Any) -> Tensor:
         return random_ops.normal(shape, self.mean, self.stddev, dtype, self.seed)
-
-
-class RandomNormalV1(RandomNormal):
-    def __init__(
-        self, mean: Any = 0.0, stddev: Any = 1.0, seed: int | None = None, dtype: Any = dtypes.float32
-    ) -> None:
-        super().__init__(mean, stddev, seed, dtype)
 
 
 class TruncatedNormal(RandomNormalV1):
@@ -101,7 +121,7 @@ def _whole_sizes(shape: Any, partition_info: Any) -> list[int]:
 
 class Identity(Initializer):
     def __init__(self, gain: float = 1.0, dtype: Any = dtypes.float32) -> None:
-        super().__init__(dtype)
+        super().__init__(_floating(dtype))
         self.gain = gain
 
     def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None) -> Tensor:
@@ -114,7 +134,7 @@ class Identity(Initializer):
 
 class UniformUnitScaling(Initializer):
     def __init__(self, factor: float = 1.0, seed: int | None = None, dtype: Any = dtypes.float32) -> None:
-        super().__init__(dtype)
+        super().__init__(_floating(dtype))
         self.factor, self.seed = factor, seed
 
     def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None) -> Tensor:
@@ -133,7 +153,7 @@ class VarianceScaling(Initializer):
         seed: int | None = None,
         dtype: Any = dtypes.float32,
     ) -> None:
-        super().__init__(dtype)
+        super().__init__(_floating(dtype))
         self.scale, self.mode, self.distribution, self.seed = scale, mode, distribution.lower(), seed
         if scale <= 0 or mode not in ("fan_in", "fan_out", "fan_avg"):
             raise ValueError(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -50,6 +51,27 @@ def cut(name: str, shape: TensorShape, counts: Sequence[int]) -> Iterator[Variab
         yield Variable.SaveSliceInfo(name, whole, offset, sizes)
 
 
+class PartitionInfo:
+    """What an initializer is told about the part that it fills."""
+
+    def __init__(self, full_shape: Sequence[int], var_offset: Sequence[int]) -> None:
+        self.full_shape, self.var_offset = [*map(operator.index, full_shape)], [*map(operator.index, var_offset)]
+        if not all(0 <= start < size for start, size in zip(self.var_offset, self.full_shape, strict=True)):
+            raise ValueError(f"The offset {var_offset} is not inside the shape {full_shape}.")
+
+    def single_slice_dim(self, shape: Sequence[int]) -> int | None:
+        """The axis that a part of this shape is cut along, or None if it is the whole."""
+        extents = list(zip(self.var_offset, shape, self.full_shape, strict=True))
+        axes = [axis for axis, (_, size, full) in enumerate(extents) if size != full]
+        if len(axes) > 1 or any(start + size > full for start, size, full in extents):
+            raise ValueError(f"Shape {shape} at {self.var_offset} is no cut of {self.full_shape} along one axis.")
+        return axes[0] if axes else None
+
+    def single_offset(self, shape: Sequence[int]) -> int:
+        axis = self.single_slice_dim(shape)
+        return 0 if axis is None else self.var_offset[axis]
+
+
 class PartitionedVariable(Convertible):
     """Iterating gives the parts. As a tensor it is all of them, joined."""
 
@@ -80,6 +102,12 @@ class PartitionedVariable(Convertible):
 
     def get_shape(self) -> TensorShape:
         return self.shape
+
+    def _get_variable_list(self) -> list[Variable]:
+        return self._parts
+
+    def _get_partitions(self) -> list[int]:
+        return self._partitions
 
     def as_tensor(self) -> Tensor:
         with control_dependencies(None):

@@ -60,7 +60,8 @@ def _initial_value(name: str, initializer: Any, shape: TensorShape, dtype: dtype
         initializer = initializer()
     signature = inspect.signature(initializer)
     if shape.is_fully_defined():
-        where = {"partition_info": part} if "partition_info" in signature.parameters else {}
+        info = None if part is None else partitioned.PartitionInfo(part.full_shape, part.var_offset)
+        where = {"partition_info": info} if "partition_info" in signature.parameters else {}
         return functools.partial(initializer, shape.as_list(), dtype=dtype, **where)
     try:
         signature.bind()

@@ -63,8 +63,8 @@ def count_up_to(ref: Any, limit: int, name: str | None = None) -> Tensor:
     return ref.count_up_to(limit, name) if isinstance(ref, Variable) else ops.CountUpTo(ref, limit=limit, name=name)
 
 
-def is_variable_initialized(variable: Variable, name: str | None = None) -> Tensor:
-    return variable.is_initialized(name)
+def is_variable_initialized(variable: Any, name: str | None = None) -> Tensor:
+    return ops.IsVariableInitialized(variable._handle if isinstance(variable, Variable) else variable, name=name)
 
 
 def _collected(key: str, scope: str | None) -> list[Variable]:
@@ -124,7 +124,7 @@ def report_uninitialized_variables(
     """A vector of the names of those that have no value yet."""
     variables = _or_all(var_list)
     with op_scope(name, name, variables):
-        names = constant([variable.name.removesuffix(":0") for variable in variables], dtypes.string)
+        names = constant([variable._shared_name for variable in variables], dtypes.string)
         if not variables:
             return names
         return ops.UninitializedNames(names, ops.Pack(*[variable.is_initialized() for variable in variables]))

@@ -152,8 +152,8 @@ class variable_scope:
         self._open: list[tuple[_Scopes, VariableScope, ExitStack]] = []
 
     def __enter__(self) -> VariableScope:
-        target = self._target
-        re_enters = isinstance(target, VariableScope)
+        target: Any = self._target
+        re_enters = isinstance(self._target, VariableScope)
         with ExitStack() as stack:
             if self._values is not None and (graph := graph_of(self._values)) is not None:
                 stack.enter_context(graph.as_default())
@@ -245,7 +245,8 @@ def get_local_variable(*args: Any, **kwargs: Any) -> Any:
     """The same for a variable that is neither trained nor among the global ones."""
     arguments = inspect.signature(get_variable).bind(*args, **kwargs).arguments
     collections = [*(arguments.get("collections") or ()), GraphKeys.LOCAL_VARIABLES]
-    return get_variable(**arguments | {"trainable": False, "collections": collections})
+    arguments.update(trainable=False, collections=collections)
+    return get_variable(**arguments)
 
 
 vars(get_local_variable)["__signature__"] = inspect.signature(get_variable)

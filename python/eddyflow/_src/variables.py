@@ -220,6 +220,10 @@ class Variable(VariableBase, metaclass=_ChoosesKind):
         return self._handle.graph._operation(self._handle._node)
 
     @property
+    def _shared_name(self) -> str:
+        return self.name.removesuffix(":0")
+
+    @property
     def device(self) -> str:
         return EagerTensor.device if self.graph is None else self.op.device
 
@@ -362,6 +366,9 @@ class RefVariable(VariableV1):
     def dtype(self) -> dtypes.DType:
         return self._handle.dtype
 
+    def _ref(self) -> Tensor:
+        return self._handle
+
     def value(self) -> Tensor:
         if self._handle._dims is None and self._snapshot._dims is not None:
             # An assignment without validation has given the variable another rank.
@@ -460,7 +467,7 @@ class ResourceVariable(VariableV1):
             key: getattr(self, key)
             for key in ("trainable", "constraint", "synchronization", "aggregation", "dtype", "shape")
         }
-        return functools.partial(ResourceVariable, name=self.name.removesuffix(":0"), **kept), (self.numpy(),)
+        return functools.partial(ResourceVariable, name=self._shared_name, **kept), (self.numpy(),)
 
     def __repr__(self) -> str:
         if _core.current_graph() is not None or self.graph is not None:
