@@ -2,6 +2,7 @@
 
 #include <eddyflow/control_flow.h>
 #include <eddyflow/function.h>
+#include <eddyflow/functional.h>
 #include <eddyflow/gradients.h>
 #include <eddyflow/ops.h>
 #include <eddyflow/session.h>

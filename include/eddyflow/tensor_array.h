@@ -18,15 +18,26 @@ class TensorArray {
   TensorArray(DType dtype, const Operand& size, const TensorArrayOptions& options = {});
 
   [[nodiscard]] TensorArray write(const Operand& index, const Operand& value) const;
-  /// Writes the rows of `value` from index 0.
+  /// Replaces the elements with the rows of `value`.
   [[nodiscard]] TensorArray unstack(const Operand& value) const;
+  /// Writes each row of `value` at its index.
+  [[nodiscard]] TensorArray scatter(const Operand& indices, const Operand& value) const;
+  /// Replaces the elements with runs of rows of these lengths.
+  [[nodiscard]] TensorArray split(const Operand& value, const Operand& lengths) const;
+
   Tensor read(const Operand& index) const;
+  Tensor gather(const Operand& indices) const;
   Tensor stack(SourceLocation where = SourceLocation::current()) const;
+  Tensor concat(SourceLocation where = SourceLocation::current()) const;
   Tensor size(SourceLocation where = SourceLocation::current()) const;
+  Shape element_shape() const;
+
+  /// The tensor that carries the array through a loop or a branch, and the array that it then is.
+  const Tensor& flow() const { return flow_; }
+  TensorArray with_flow(Tensor flow) const;
 
  private:
-  friend struct Carried<TensorArray>;
-  TensorArray with_flow(Tensor flow) const;
+  TensorArray changed(const char* op, std::vector<Operand> operands) const;
 
   DType dtype_;
   bool infer_shape_;
@@ -36,7 +47,7 @@ class TensorArray {
 template <>
 struct Carried<TensorArray> {
   using Type = TensorArray;
-  static Tensor to_tensor(const TensorArray& array, SourceLocation /*where*/) { return array.flow_; }
+  static Tensor to_tensor(const TensorArray& array, SourceLocation /*where*/) { return array.flow(); }
   static TensorArray from_tensor(const TensorArray& like, Tensor flow) { return like.with_flow(std::move(flow)); }
 };
 

@@ -54,6 +54,7 @@ void bind_graph(nb::module_& module);
 void bind_ops(nb::module_& module);
 void bind_execution(nb::module_& module);
 void bind_gradients(nb::module_& module);
+void bind_callbacks(nb::module_& module);
 
 }  // namespace eddyflow::python
 

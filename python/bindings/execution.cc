@@ -14,11 +14,13 @@ using api::Runner;
 
 /// Lets other Python threads run meanwhile, and signal handlers stop a long run.
 Arrays execute(engine::Executable& executable, Arrays arguments, const RunOptions& options) {
-  const RunOptions interruptible{options.threads, [&] {
+  const RunOptions interruptible{options.threads,
+                                 [&] {
                                    if (options.interrupt) options.interrupt();
                                    const nb::gil_scoped_acquire python;
                                    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-                                 }};
+                                 },
+                                 options.journal};
   const nb::gil_scoped_release others;
   return executable.run(std::move(arguments), interruptible);
 }
@@ -41,6 +43,8 @@ struct SessionRunner {
     }
     nb::list values;
     for (Array& result : runner->run(std::move(arguments), options)) {
+      // TensorFlow's flow of a TensorArray is a float, which programs fetch to run the writes.
+      if (result.dtype() == DType::kVariant) result = Array::scalar(float32, 0);
       const bool is_scalar = result.rank() == 0;
       const nb::object value = to_numpy(std::move(result));
       values.append(is_scalar ? nb::object(value[nb::tuple()]) : value);

@@ -96,6 +96,7 @@ NB_MODULE(_core, module) {
   bind_ops(module);
   bind_execution(module);
   bind_gradients(module);
+  bind_callbacks(module);
   bind_files(module);
 }
 

@@ -12,6 +12,8 @@ using graph::Role;
 graph::Attr to_attr(nb::handle value) {
   if (PyBool_Check(value.ptr())) return value.is(Py_True);
   if (PyFloat_Check(value.ptr())) return nb::cast<double>(value);
+  if (const Tensor* tensor = unwrap(value); tensor != nullptr && tensor->dtype() == DType::kVariant)
+    return tensor->state()->value;
   if (PyIndex_Check(value.ptr())) return nb::cast<int64_t>(value);
   if (nb::isinstance<nb::str>(value)) return nb::cast<std::string>(value);
   if (nb::hasattr(value, "base_code")) return to_dtype(value);

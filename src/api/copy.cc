@@ -21,8 +21,12 @@ struct Copies {
   }
 };
 
+struct Rerun {
+  Tensor reader;
+};
+
 Tensors copy_graph(const std::shared_ptr<const graph::Graph>& function, Copies inputs, const Tensors& results,
-                   Printing printing);
+                   const std::optional<Rerun>& rerun);
 
 /// The user's gradient for the copy of an op. It may name any tensor of the original's graph, so it
 /// is traced there, and copied in turn.
@@ -44,18 +48,19 @@ void copied_gradient(const Node& original, const std::shared_ptr<const Copies>& 
     original.gradient()(traced);
     return autodiff::FlatGradients(traced.take_results(), original.inputs);
   }();
-  const Tensors results = copy_graph(function, std::move(inputs), flat.tensors(), Printing::kKept);
+  const Tensors results = copy_graph(function, std::move(inputs), flat.tensors(), std::nullopt);
   for (int i = 0; autodiff::Gradient & gradient : flat.rebuild(results)) b.set(i++, std::move(gradient));
 }
 
 class Copier {
  public:
   /// Without a `source`, the copies do not take over the user's gradients.
-  Copier(graph::Graph& graph, std::shared_ptr<const graph::Graph> source, Copies inputs, Printing printing)
+  Copier(graph::Graph& graph, std::shared_ptr<const graph::Graph> source, Copies inputs,
+         const std::optional<Rerun>& rerun)
       : graph_(graph),
         source_(std::move(source)),
         copies_(std::make_shared<Copies>(std::move(inputs))),
-        printing_(printing) {}
+        rerun_(rerun) {}
 
   Tensor find(const Tensor& tensor) const { return copies_->find(tensor); }
 
@@ -74,7 +79,7 @@ class Copier {
   void copy(const Node& node) {
     const graph::LocationScope location(node.location, /*forced=*/true);
     // The copy of a backward region asks for what it needs by itself.
-    if (is_saved(node) || (node.op->effects == graph::Effects::kPrints && printing_ == Printing::kDropped)) {
+    if (is_saved(node) || (node.op->effects == graph::Effects::kPrints && rerun_)) {
       if (!node.outputs.empty()) tensors_[&node.output()] = find(node.inputs[0]);
       return;
     }
@@ -83,9 +88,7 @@ class Copier {
       if (const auto found = nodes_.find(input); found != nodes_.end()) controls.push_back(found->second);
     }
     const Scoped after(graph_.control_inputs, controls);
-    Node& made = is_loop(node)     ? copy_loop(node)
-                 : is_branch(node) ? copy_branch(node)
-                                   : *apply_op(*node.op, find(node.inputs), node.attrs).node;
+    Node& made = is_loop(node) ? copy_loop(node) : is_branch(node) ? copy_branch(node) : copy_op(node);
     nodes_[&node] = &made;
     made.recomputed = node.recomputed;
     if (node.rule && source_) {
@@ -100,6 +103,20 @@ class Copier {
   }
 
  private:
+  Node& copy_op(const Node& node) {
+    Tensors inputs = find(node.inputs);
+    graph::Attrs attrs = node.attrs;
+    if (node.op->effects == graph::Effects::kCallsHost && attrs.find("replayed") == nullptr) {
+      // The host's function lives as long as the graph that it was given to.
+      if (source_) graph_.keep(source_);
+      if (rerun_) {
+        inputs.push_back(rerun_->reader);
+        attrs.add("replayed", true);
+      }
+    }
+    return *apply_op(*node.op, std::move(inputs), std::move(attrs)).node;
+  }
+
   Tensors copy_region(const Region& region, const Tensors& params) {
     regions_[&region] = graph_.region;
     for (size_t i = 0; i < params.size(); ++i) tensors_[region.params[i].state()] = params[i];
@@ -142,15 +159,15 @@ class Copier {
   std::shared_ptr<const graph::Graph> source_;
   std::shared_ptr<Copies> copies_;
   Substitution& tensors_ = copies_->tensors;
-  Printing printing_;
+  std::optional<Rerun> rerun_;
   absl::flat_hash_map<const Node*, Node*> nodes_;
   absl::flat_hash_map<const Region*, const Region*> regions_;
 };
 
 Tensors copy_graph(const std::shared_ptr<const graph::Graph>& function, Copies inputs, const Tensors& results,
-                   Printing printing) {
+                   const std::optional<Rerun>& rerun) {
   graph::Graph& graph = *graph::current_graph();
-  Copier copier(graph, function, std::move(inputs), printing);
+  Copier copier(graph, function, std::move(inputs), rerun);
   const auto copy_all = [&] {
     copier.copy_nodes(function->root());
     return copier.find(results);
@@ -171,9 +188,14 @@ Tensors copy_graph(const std::shared_ptr<const graph::Graph>& function, Copies i
 
 }  // namespace
 
-Tensors copy_function(const std::shared_ptr<const graph::Graph>& function, Substitution inputs, const Tensors& results,
-                      Printing printing) {
-  return copy_graph(function, {std::move(inputs)}, results, printing);
+Tensors copy_function(const std::shared_ptr<const graph::Graph>& function, Substitution inputs,
+                      const Tensors& results) {
+  return copy_graph(function, {std::move(inputs)}, results, std::nullopt);
+}
+
+Tensors copy_as_rerun(const std::shared_ptr<const graph::Graph>& function, Substitution inputs, const Tensors& results,
+                      const Tensor& reader) {
+  return copy_graph(function, {std::move(inputs)}, results, Rerun{reader});
 }
 
 Tensor lift_to_root(const Tensor& tensor) {
@@ -198,7 +220,7 @@ Tensor lift_to_root(const Tensor& tensor) {
   const Scoped at_root(graph.region, &graph.root());
   const Scoped no_controls(graph.control_inputs, {});
   std::ranges::sort(nodes, {}, &Node::id);
-  Copier copier(graph, nullptr, {}, Printing::kKept);
+  Copier copier(graph, nullptr, {}, std::nullopt);
   for (const Node* node : nodes) copier.copy(*node);
   return copier.find(tensor);
 }

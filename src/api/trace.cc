@@ -1,17 +1,25 @@
 // A tape sees an eager call as one op. Its gradient is a second function, which runs the first
-// again on snapshots of the variables and random streams, and so repeats no effect that anyone sees.
+// again on snapshots of the variables and random streams, and on a journal of what the host's
+// functions gave. So it repeats no effect that anyone sees.
 
 #include "api/trace.h"
 
 #include "api/copy.h"
 #include "autodiff/tape.h"
 #include "ops/record.h"
+#include "runtime/journal.h"
 
 namespace eddyflow::api {
 namespace {
 
 Tensor snapshot_of(const Tensor& tensor) {
   return tensor.dtype() == DType::kResource ? call_op("Snapshot", {tensor}) : tensor;
+}
+
+Tensor as_tensor(Ref<Journal> journal) {
+  Tensor tensor = graph::eager_tensor({DType::kVariant, {}, std::move(journal)});
+  tensor.state()->element_dtype = boolean;
+  return tensor;
 }
 
 void call_gradient(autodiff::Backprop& b) {
@@ -57,6 +65,8 @@ Trace::Trace(std::shared_ptr<const graph::Graph> graph, Tensors params, Tensors 
     for (const graph::Region* region : node->regions) std::ranges::for_each(region->results, consider);
   }
   std::ranges::for_each(results_, consider);
+  calls_host_ = std::ranges::any_of(
+      graph_->nodes(), [](const graph::Node* node) { return node->op->effects == graph::Effects::kCallsHost; });
 }
 
 Runner& Trace::runner() {
@@ -77,7 +87,7 @@ Tensors Trace::call(const Tensors& arguments) {
     // A ref variable's value is taken at the call.
     for (size_t i = 0; i < params_.size(); ++i)
       inputs[params_[i].state()] = arguments[i].state()->ref == nullptr ? arguments[i] : identity(arguments[i]);
-    return copy_function(graph_, std::move(inputs), results_, Printing::kKept);
+    return copy_function(graph_, std::move(inputs), results_);
   }
 
   static const graph::OpDef& op = graph::find_op("StatefulPartitionedCall");
@@ -90,8 +100,18 @@ Tensors Trace::call(const Tensors& arguments) {
   }
   Arrays values;
   for (const Tensor& argument : arguments) values.push_back(value_of(argument));
+  RunOptions options;
+  if (recorded && calls_host_) {
+    Journal::Variables variables;
+    for (const Tensors* tensors : {&arguments, &std::as_const(captures_)}) {
+      for (const Tensor& tensor : *tensors) add_variable(variables, value_of(tensor).storage().get());
+    }
+    const Ref<Journal> journal = make<Journal>(std::move(variables));
+    options.journal = journal.get();
+    inputs.push_back(as_tensor(journal));
+  }
   Tensors outputs;
-  for (Array& result : runner().run(std::move(values))) {
+  for (Array& result : runner().run(std::move(values), options)) {
     const DType element_dtype = results_[outputs.size()].state()->element_dtype;
     outputs.emplace_back(graph::eager_tensor(std::move(result))).state()->element_dtype = element_dtype;
   }
@@ -113,10 +133,19 @@ const Trace::Backward& Trace::backward(const std::vector<bool>& wanted) {
   Substitution inputs;
   for (const Tensor& original : originals)
     inputs[original.state()] = params.emplace_back(placeholder_like(original, original.shape()));
-  const Tensors results = copy_function(graph_, std::move(inputs), results_, Printing::kDropped);
+  Tensor reader;
+  if (calls_host_) {
+    std::vector<Operand> operands{params.emplace_back(placeholder_like(as_tensor({}), {}))};
+    for (const Tensor& param : params) {
+      if (param.dtype() == DType::kResource) operands.emplace_back(param);
+    }
+    reader = call_op("OpenJournal", operands);
+  }
+  const size_t input_count = params.size();
+  const Tensors results = copy_as_rerun(graph_, std::move(inputs), results_, reader);
   Tensors targets;
   for (size_t i = 0; i < results.size(); ++i) {
-    if (wanted[originals.size() + i])
+    if (wanted[input_count + i])
       params.push_back(placeholder_like(targets.emplace_back(results[i]), results[i].shape()));
   }
 
@@ -124,7 +153,7 @@ const Trace::Backward& Trace::backward(const std::vector<bool>& wanted) {
   for (size_t i = 0; i < originals.size(); ++i) {
     if (wanted[i]) sources.push_back(params[i]);
   }
-  const Tensors seeds(params.begin() + std::ssize(originals), params.end());
+  const Tensors seeds(params.begin() + static_cast<int>(input_count), params.end());
   const autodiff::FlatGradients flat(autodiff::graph_gradients({targets, seeds, sources, /*keeps_rows=*/true}),
                                      sources);
   return backward_.emplace(wanted, Backward{make<Trace>(graph, std::move(params), flat.tensors()), flat}).first->second;

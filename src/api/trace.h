@@ -35,6 +35,8 @@ class Trace final : public Object {
   Tensors results_;
   /// The eager tensors that it uses and that a gradient may reach, and its random streams.
   Tensors captures_;
+  /// If so, the last input of a recorded call is its journal.
+  bool calls_host_;
   std::mutex mutex_;
   std::optional<Runner> runner_;
   std::map<std::vector<bool>, Backward> backward_;

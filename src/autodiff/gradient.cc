@@ -4,7 +4,6 @@ namespace eddyflow::autodiff {
 namespace {
 
 Tensor add_dense(Tensor sum, Tensor term) {
-  if (sum.dtype() == DType::kVariant) return call_op_consuming("TensorArrayGradAdd", std::move(sum), std::move(term));
   // A slice's gradient goes straight into the sum, so that it costs the slice and not the whole.
   const graph::Node* node = term.state()->node;
   if (node != nullptr && node->op->additive && !node->rule && node->input(0).node != nullptr &&
@@ -13,7 +12,8 @@ Tensor add_dense(Tensor sum, Tensor term) {
     inputs[0] = std::move(sum);
     return apply_op(*node->op, std::move(inputs), node->attrs).outputs[0];
   }
-  return call_op_consuming("AddV2", std::move(sum), std::move(term));
+  const char* add = sum.dtype() == DType::kVariant ? "TensorArrayGradAdd" : "AddV2";
+  return call_op_consuming(add, std::move(sum), std::move(term));
 }
 
 Tensor add_rows(Tensor sum, const std::vector<Rows>& terms) {

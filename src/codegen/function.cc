@@ -7,6 +7,7 @@
 #include "codegen/kernel.h"
 #include "codegen/product.h"
 #include "kernels/threads.h"
+#include "tensor/shortcut.h"
 
 namespace eddyflow::codegen {
 namespace {
@@ -92,6 +93,14 @@ llvm::Function* declare(llvm::Module& module, const std::string& name, llvm::Typ
   return llvm::Function::Create(llvm::FunctionType::get(result, parameters, false), linkage, name, module);
 }
 
+/// The shortcut of a call, if compiled code can take it.
+const Shortcut* shortcut_of(const plan::RuntimeCall& call) {
+  const Shortcut* shortcut = call.routine.target<Shortcut>();
+  if (shortcut == nullptr) return nullptr;
+  const plan::Place& result = call.results[0].place;
+  return result.is_inline() || (result.kind == plan::Place::Kind::kBox && call.operands[0].last) ? shortcut : nullptr;
+}
+
 class FunctionEmitter {
  public:
   FunctionEmitter(llvm::Function& function, const Request& request)
@@ -128,15 +137,16 @@ class FunctionEmitter {
       }
       return kernel->terms.size() == 1 && !kernel->reduction && size == kLargeCopy;
     }
+    if (const auto* call = std::get_if<plan::RuntimeCall>(&step.action)) return shortcut_of(*call) == nullptr;
     return std::holds_alternative<plan::Allocate>(step.action) || std::holds_alternative<plan::Reserve>(step.action) ||
-           std::holds_alternative<plan::Release>(step.action) || std::holds_alternative<plan::RuntimeCall>(step.action);
+           std::holds_alternative<plan::Release>(step.action);
   }
 
   void block(std::span<const plan::Step> steps) {
     while (!steps.empty()) {
       const auto native = std::ranges::find_if_not(steps, [&](const plan::Step& step) { return is_delegated(step); });
       const size_t count = native - steps.begin();
-      count > 0 ? delegate(steps.first(count)) : emit(steps.front());
+      count == 0 ? emit(steps.front()) : count == 1 ? delegate_one(steps.front()) : delegate(steps.first(count));
       steps = steps.subspan(std::max<size_t>(count, 1));
     }
   }
@@ -172,12 +182,42 @@ class FunctionEmitter {
                   {emitter_.address(steps.data()), ir_.getInt64(steps.size())});
   }
 
+  /// A reference that a call has taken leaves nothing to release.
+  void delegate_one(const plan::Step& step) {
+    const auto* release = std::get_if<plan::Release>(&step.action);
+    if (release == nullptr) return delegate({&step, 1});
+    emitter_.branch(ir_.CreateIsNotNull(object_in(release->slot)), [&] { delegate({&step, 1}); });
+  }
+
+  llvm::Value* object_in(plan::Slot slot) { return ir_.CreateLoad(ir_.getPtrTy(), emitter_.word_address(slot)); }
+
+  void take_shortcut(const plan::RuntimeCall& call, const plan::Step& step) {
+    const Shortcut& shortcut = *shortcut_of(call);
+    const plan::Place& object = call.operands[0].place;
+    const plan::Place& result = call.results[0].place;
+    const plan::Place& tensor = call.operands.size() > 2 ? call.operands[2].place : result;
+    if (&tensor != &result && tensor.is_inline()) emitter_.spill(tensor.slot, tensor.inline_bytes);
+    llvm::Value* elements =
+        tensor.kind == plan::Place::Kind::kBuffer ? emitter_.data(tensor) : emitter_.word_address(tensor.slot);
+    llvm::Value* index = call.operands.size() > 1 ? emitter_.read(call.operands[1].place.slot, int64) : ir_.getInt64(0);
+    llvm::Type* pointer = ir_.getPtrTy();
+    llvm::Value* done =
+        ir_.CreateCall(llvm::FunctionType::get(ir_.getInt8Ty(), {pointer, ir_.getInt64Ty(), pointer, pointer}, false),
+                       emitter_.address(reinterpret_cast<const void*>(shortcut.attempt)),
+                       {object_in(object.slot), index, emitter_.address(&shortcut.dims), elements});
+    emitter_.branch(
+        ir_.CreateIsNotNull(done),
+        [&] { result.is_inline() ? emitter_.reload(result.slot, result.inline_bytes) : move({object, result, true}); },
+        [&] { delegate({&step, 1}); });
+  }
+
   void emit(const plan::Step& step) {
     emitter_.begin_step();
     std::visit(Overloaded{[&](const plan::Compute& s) { compute(s); }, [&](const plan::Load& s) { load(s); },
                           [&](const plan::Move& s) { move(s); }, [&](const plan::Kernel& s) { kernel(s, step); },
                           [&](const plan::Product& s) { emit_tiles(emitter_, s); },
                           [&](const plan::Check& s) { check(s, step); },
+                          [&](const plan::RuntimeCall& s) { take_shortcut(s, step); },
                           [&](const plan::If& s) {
                             emitter_.branch(
                                 emitter_.read(s.condition, boolean), [&] { block(s.arms[0]); },
@@ -205,7 +245,7 @@ class FunctionEmitter {
   void move(const plan::Move& step) {
     const auto& [from, to, last] = step;
     if (!from.is_inline()) {
-      ir_.CreateStore(ir_.CreateLoad(ir_.getPtrTy(), emitter_.word_address(from.slot)), emitter_.word_address(to.slot));
+      ir_.CreateStore(object_in(from.slot), emitter_.word_address(to.slot));
       ir_.CreateStore(ir_.getInt64(0), emitter_.word_address(from.slot));
     } else if (from.dims.empty()) {
       emitter_.write(to.slot, to.dtype, emitter_.read(from.slot, from.dtype));

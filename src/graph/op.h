@@ -38,7 +38,8 @@ enum class Effects : uint8_t {
   kNone,
   kOrdered,  // draws random numbers, or may fail on purpose
   kPrints,
-  kWrites,  // changes a variable
+  kWrites,     // changes a variable
+  kCallsHost,  // runs the user's own code, which may change any variable
 };
 
 /// A set of dtypes, one bit for each.

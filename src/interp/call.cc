@@ -35,6 +35,8 @@ class FrameCall final : public Call {
     return last ? frame_.take(place.slot) : Ref<Object>::share(object(operand));
   }
 
+  Dims dims_of_result(int result) override { return frame_.dims(call_.results[result].place.dims); }
+
   ArrayView allocate(int result) override {
     const plan::Place& place = call_.results[result].place;
     Dims dims = frame_.dims(place.dims);

@@ -174,6 +174,7 @@ class Lowerer final : Reader {
   }
 
   void forget_written(const Node& node) {
+    if (schedule_.footprint(node).calls_host) frame_->environment.variables.clear();
     for (const TensorState* variable : schedule_.footprint(node).written)
       frame_->environment.variables.erase(value(*variable).value());
   }
@@ -244,7 +245,8 @@ class Lowerer final : Reader {
     forget_written(node);
     for (const TensorState* variable : footprint.touched) {
       const Expr handle = value(*variable);
-      if (handle.dtype() == DType::kResource && std::ranges::count(footprint.written, variable) == 0) {
+      if (handle.dtype() == DType::kResource && !footprint.calls_host &&
+          std::ranges::count(footprint.written, variable) == 0) {
         boundary_.read_variable(frame_->environment, handle, /*early=*/true);
       }
     }

@@ -48,6 +48,7 @@ class Lowering {
 
   /// An input as it is, which may be a box.
   Expr raw(int index) const { return inputs_[index]; }
+  Exprs raw_from(int first) const { return {inputs_.begin() + first, inputs_.end()}; }
   /// An input of known rank.
   Expr in(int index) const;
   Exprs in(int begin, int end) const;

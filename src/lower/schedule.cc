@@ -144,6 +144,10 @@ void Schedule::visit(const Node& node) {
     if (node.op->input(i, count).role == graph::Role::kVariable)
       note_variable(node, *node.region, node.input(i), /*writes=*/true);
   }
+  if (node.op->effects == graph::Effects::kCallsHost) {
+    for (const Region* region = node.region; region->owner != nullptr; region = region->parent)
+      footprints_[region->owner].calls_host = true;
+  }
 }
 
 void Schedule::note_variable(const Node& user, const Region& where, const TensorState& tensor, bool writes) {

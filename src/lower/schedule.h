@@ -28,6 +28,8 @@ class Schedule {
   struct Footprint {
     Variables touched;
     Variables written;
+    /// Whether it calls the host, and so may write any of them.
+    bool calls_host = false;
   };
   /// A tensor that is named from outside its region, and must be kept up to this depth.
   struct Export {

@@ -47,6 +47,11 @@ class Binary {
     record.lower([rule](Lowering& l) { l.out(rule(l.in(0), l.in(1))); });
     return *this;
   }
+  template <class Combine>
+  Binary& on_strings() {
+    record.on_strings(+[](const std::string& x, const std::string& y) { return Combine()(x, y); });
+    return *this;
+  }
   /// The gradient of each input before it is unbroadcast, from the inputs, the output and upstream.
   using Partial = Tensor (*)(T x, T y, T z, T g);
   void gradients(Partial of_x, Partial of_y) {
@@ -145,8 +150,8 @@ void add_binary() {
   const auto by_x = [](T x, T, T, T g) { return multiply_no_nan(x, g); };
   const auto over_y = [](T, T y, T, T g) { return multiply_no_nan(1 / y, g); };
   const auto of_divisor = [](T, T y, T z, T g) { return multiply_no_nan(-z / y, g); };
-  Binary("Add", "add", kNumeric).lower(Fn::kAdd).gradients(same, same);
-  Binary("AddV2", "", kNumeric).lower(Fn::kAdd).gradients(same, same);
+  Binary("Add", "add", kNumeric).lower(Fn::kAdd).on_strings<std::plus<>>().gradients(same, same);
+  Binary("AddV2", "", kNumeric).lower(Fn::kAdd).on_strings<std::plus<>>().gradients(same, same);
   Binary("Sub", "subtract", kNumeric).lower(Fn::kSub).gradients(same, [](T, T, T, T g) { return -g; });
   Binary("Mul", "multiply", kNumeric).lower(Fn::kMul).gradients(by_y, by_x);
   // Its derivative in y is x even where y is 0, or second derivatives would go wrong at zero.
@@ -178,8 +183,8 @@ void add_binary() {
       .gradients([](T x, T y, T, T g) { return where(x <= y, g, 0); },
                  [](T x, T y, T, T g) { return where(x <= y, 0, g); });
 
-  Binary("Equal", "equal", kPlain).lower(Fn::kEq);
-  Binary("NotEqual", "not_equal", kPlain).lower(Fn::kNe);
+  Binary("Equal", "equal", kPlain).lower(Fn::kEq).on_strings<std::equal_to<>>();
+  Binary("NotEqual", "not_equal", kPlain).lower(Fn::kNe).on_strings<std::not_equal_to<>>();
   Binary("Less", "less", kNumeric).lower(Fn::kLt);
   Binary("LessEqual", "less_equal", kNumeric).lower(Fn::kLe);
   Binary("Greater", "greater", kNumeric).lower([](Expr x, Expr y) { return x > y; }).record.output(boolean);
@@ -211,7 +216,8 @@ void add_select(const char* name, Expr (*rule)(Expr, Expr, Expr)) {
         const Tensor g = b.upstream();
         b.give(1, [&] { return unbroadcast(call_op(name, {b.input(0), g, zeros_like(g)}), b.input(1), b.output()); });
         b.give(2, [&] { return unbroadcast(call_op(name, {b.input(0), zeros_like(g), g}), b.input(2), b.output()); });
-      });
+      })
+      .moves_strings();
 }
 
 const Family kFamily([] {

@@ -17,7 +17,8 @@ const Family kFamily([] {
       .gradient([](Backprop& b) {
         if (autodiff::gathers_rows(b.node)) return b.set(0, autodiff::Rows{b.upstream(), b.input(1)});
         b.set(0, call_op("GatherAdd", {zeros_like(b.input(0)), b.input(1), b.input(2), b.upstream()}));
-      });
+      })
+      .moves_strings();
   op("GatherAdd")
       .input("base")
       .input("indices", Role::kIndex)

@@ -153,7 +153,8 @@ const Family kFamily([] {
         std::vector<Operand> operands{b.upstream()};
         operands.insert(operands.end(), b.node.inputs.begin(), b.node.inputs.end());
         set_all(b, call_op_all("SplitLike", operands, {{"num_split", int64_t{b.input_count() - 1}}}));
-      });
+      })
+      .moves_strings();
   op("SplitLike")
       .input("value")
       .input_list("like")
@@ -172,25 +173,33 @@ const Family kFamily([] {
       .input("value")
       .outputs_counted_by("num_split", 1)
       .lower(lower_split)
-      .gradient([](Backprop& b) { b.set(1, concat_upstream(b, b.input(0))); });
+      .gradient([](Backprop& b) { b.set(1, concat_upstream(b, b.input(0))); })
+      .moves_strings();
   op("SplitV")
       .input("value")
       .input("size_splits", Role::kIndex)
       .input("split_dim", Role::kIndex)
       .outputs_counted_by("num_split", 0)
       .lower(lower_split_by_sizes)
-      .gradient([](Backprop& b) { b.set(0, concat_upstream(b, b.input(2))); });
+      .gradient([](Backprop& b) { b.set(0, concat_upstream(b, b.input(2))); })
+      .moves_strings();
 
-  op("Pack").input_list("values").attr("axis", int64_t{0}).lower(lower_pack).gradient([](Backprop& b) {
-    set_all(b, call_op_all("Unpack", {b.upstream()},
-                           {{"num", int64_t{b.input_count()}}, {"axis", b.attr<int64_t>("axis")}}));
-  });
+  op("Pack")
+      .input_list("values")
+      .attr("axis", int64_t{0})
+      .lower(lower_pack)
+      .gradient([](Backprop& b) {
+        set_all(b, call_op_all("Unpack", {b.upstream()},
+                               {{"num", int64_t{b.input_count()}}, {"axis", b.attr<int64_t>("axis")}}));
+      })
+      .moves_strings();
   op("Unpack")
       .input("value")
       .attr("axis", int64_t{0})
       .outputs_counted_by("num", 0)
       .lower(lower_unpack)
-      .gradient([](Backprop& b) { b.set(0, call_op("Pack", b.all_upstream(), {{"axis", b.attr<int64_t>("axis")}})); });
+      .gradient([](Backprop& b) { b.set(0, call_op("Pack", b.all_upstream(), {{"axis", b.attr<int64_t>("axis")}})); })
+      .moves_strings();
 
   op("Transpose")
       .input("x")
@@ -201,27 +210,35 @@ const Family kFamily([] {
         std::vector<Operand> operands(b.node.inputs.begin(), b.node.inputs.end());
         operands[0] = b.upstream();
         b.set(0, call_op("Transpose", operands, {{"inverse", !b.attr<bool>("inverse")}}));
-      });
-  op("ReverseV2").input("tensor").input("axis", Role::kIndex).lower(lower_reverse).gradient([](Backprop& b) {
-    b.set(0, call_op("ReverseV2", {b.upstream(), b.input(1)}));
-  });
+      })
+      .moves_strings();
+  op("ReverseV2")
+      .input("tensor")
+      .input("axis", Role::kIndex)
+      .lower(lower_reverse)
+      .gradient([](Backprop& b) { b.set(0, call_op("ReverseV2", {b.upstream(), b.input(1)})); })
+      .moves_strings();
 
-  op("Tile").input("input").input("multiples", Role::kIndex).lower(lower_tile).gradient([](Backprop& b) {
-    b.set(0, call_op("Untile", {b.upstream(), b.input(0), b.input(1)}));
-  });
+  op("Tile")
+      .input("input")
+      .input("multiples", Role::kIndex)
+      .lower(lower_tile)
+      .gradient([](Backprop& b) { b.set(0, call_op("Untile", {b.upstream(), b.input(0), b.input(1)})); })
+      .moves_strings();
   op("Untile")
       .input("tiled")
       .input("like")
       .input("multiples", Role::kIndex)
       .lower(lower_untile)
       .gradient([](Backprop& b) { b.give(0, [&] { return call_op("Tile", {b.upstream(), b.input(2)}); }); });
-  op("Pad").input("input").input("paddings", Role::kIndex).lower(lower_pad).gradient(pad_gradient);
+  op("Pad").input("input").input("paddings", Role::kIndex).lower(lower_pad).gradient(pad_gradient).moves_strings();
   op("PadV2")
       .input("input")
       .input("paddings", Role::kIndex)
       .input("constant_values")
       .lower(lower_pad)
-      .gradient(pad_gradient);
+      .gradient(pad_gradient)
+      .moves_strings();
 });
 
 }  // namespace

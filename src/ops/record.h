@@ -55,6 +55,12 @@ class Record {
   Record& lower(std::function<void(Lowering&)> rule);
   Record& gradient(std::function<void(Backprop&)> rule);
 
+  /// These extend the rules given so far to strings: for an op that only moves elements about, and
+  /// for one that works on pairs of them.
+  Record& moves_strings();
+  Record& on_strings(bool (*compare)(const std::string&, const std::string&));
+  Record& on_strings(std::string (*combine)(const std::string&, const std::string&));
+
  private:
   using Count = graph::InputDef::Count;
   Record& add_input(const std::string& name, Role role, Count count);

@@ -67,6 +67,7 @@ void add_tensor_scatter(const std::string& name, std::optional<Fn> fn) {
     node.output().shape = node.inputs[0].shape();
     lower::infer_from_lowering(node);
   });
+  if (!fn) record.moves_strings();
   if (fn == Fn::kAdd) record.flag(&graph::OpDef::additive);
   record.gradient([fn](Backprop& b) {
     if (!fn) return replace_gradient(b);
@@ -89,7 +90,7 @@ void add_gather(const char* name, bool last_only, const char* transpose) {
       .gradient([transpose](Backprop& b) {
         if (autodiff::gathers_rows(b.node)) return b.set(0, autodiff::Rows{b.upstream(), reshape(b.input(1), {-1})});
         b.set(0, at_same(b, transpose, zeros_like(b.input(0)), b.upstream()));
-      });
+      }).moves_strings();
 }
 
 const Family kFamily([] {

@@ -68,28 +68,48 @@ void lower_squeeze(Lowering& l) {
 void reshape_gradient(Backprop& b) { b.set(0, reshape(b.upstream(), shape(b.input(0), int64))); }
 
 const Family kFamily([] {
-  op("Shape").input("input", Role::kAny).attr("out_type", int32).output_from("out_type").lower([](Lowering& l) {
-    l.out(l.raw(0).type().boxed ? cast(shape_vector(l), out_type(l))
-                                : size_vector(l.builder, l.in(0).dims(), out_type(l)));
-  });
-  op("Size").input("input", Role::kAny).attr("out_type", int32).output_from("out_type").lower([](Lowering& l) {
-    l.out(narrow_size(l.raw(0).type().boxed ? reduce_all(Fn::kMul, shape_vector(l)) : size_of(l.in(0)), out_type(l)));
-  });
-  op("Rank").input("input", Role::kAny).output(int32).lower([](Lowering& l) {
-    l.out(cast(shape_vector(l).dim(0), int32));
-  });
+  op("Shape")
+      .input("input", Role::kAny)
+      .attr("out_type", int32)
+      .output_from("out_type")
+      .lower([](Lowering& l) {
+        l.out(l.raw(0).type().boxed ? cast(shape_vector(l), out_type(l))
+                                    : size_vector(l.builder, l.in(0).dims(), out_type(l)));
+      })
+      .moves_strings();
+  op("Size")
+      .input("input", Role::kAny)
+      .attr("out_type", int32)
+      .output_from("out_type")
+      .lower([](Lowering& l) {
+        l.out(
+            narrow_size(l.raw(0).type().boxed ? reduce_all(Fn::kMul, shape_vector(l)) : size_of(l.in(0)), out_type(l)));
+      })
+      .moves_strings();
+  op("Rank")
+      .input("input", Role::kAny)
+      .output(int32)
+      .lower([](Lowering& l) { l.out(cast(shape_vector(l).dim(0), int32)); })
+      .moves_strings();
 
-  op("Reshape").input("tensor").input("shape", Role::kIndex).lower(lower_reshape).gradient(reshape_gradient);
+  op("Reshape")
+      .input("tensor")
+      .input("shape", Role::kIndex)
+      .lower(lower_reshape)
+      .gradient(reshape_gradient)
+      .moves_strings();
   op("Squeeze")
       .input("input")
       .attr("squeeze_dims", std::vector<int64_t>())
       .lower(lower_squeeze)
-      .gradient(reshape_gradient);
+      .gradient(reshape_gradient)
+      .moves_strings();
   op("ExpandDims")
       .input("input")
       .input("dim", Role::kIndex)
       .lower([](Lowering& l) { l.out(insert_axis(l.in(0), l.axis(1, l.in(0).rank() + 1))); })
-      .gradient(reshape_gradient);
+      .gradient(reshape_gradient)
+      .moves_strings();
 
   op("BroadcastTo")
       .input("input")
@@ -99,7 +119,8 @@ const Family kFamily([] {
         require_shape(dims);
         l.out(broadcast(l.in(0), dims));
       })
-      .gradient([](Backprop& b) { b.set(0, unbroadcast(b.upstream(), b.input(0), b.output())); });
+      .gradient([](Backprop& b) { b.set(0, unbroadcast(b.upstream(), b.input(0), b.output())); })
+      .moves_strings();
 });
 
 }  // namespace

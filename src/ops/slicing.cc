@@ -108,7 +108,8 @@ void add_window_ops(const std::string& name, const std::vector<const char*>& ind
   with_window(op(name).input("input"), index_inputs)
       .lower([rule](Lowering& l) { l.out(view(l.in(0), rule(l, l.in(0)))); })
       .gradient(
-          [=](Backprop& b) { b.set(0, on_same_window(b, name + "Add", count, zeros_like(b.input(0)), b.upstream())); });
+          [=](Backprop& b) { b.set(0, on_same_window(b, name + "Add", count, zeros_like(b.input(0)), b.upstream())); })
+      .moves_strings();
   with_window(op(name + "Add").input("base"), index_inputs)
       .input("term")
       .flag(&graph::OpDef::additive)

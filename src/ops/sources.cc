@@ -100,9 +100,14 @@ const Family kFamily([] {
         require_shape(dims);
         l.out(broadcast_unchecked(l.ranked(1, 0), dims));
       })
-      .gradient([](Backprop& b) { b.set(1, reduce_sum(b.upstream())); });
+      .gradient([](Backprop& b) { b.set(1, reduce_sum(b.upstream())); })
+      .moves_strings();
 
-  op("ZerosLike").input("x", Role::kAny).outputs(dtype_of_value).lower([](Lowering& l) { lower_filled_like(l, 0); });
+  op("ZerosLike")
+      .input("x", Role::kAny)
+      .outputs(dtype_of_value)
+      .lower([](Lowering& l) { lower_filled_like(l, 0); })
+      .moves_strings();
   op("OnesLike").input("x", Role::kAny).outputs(dtype_of_value).lower([](Lowering& l) { lower_filled_like(l, 1); });
   op("Range").input("start").input("limit").input("delta").types(kNumeric & ~graph::bit(uint8)).lower(lower_range);
 

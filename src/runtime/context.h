@@ -7,11 +7,15 @@
 
 namespace eddyflow {
 
+class Journal;
+
 struct RunOptions {
   /// At most this many threads compute; 0 leaves it to the settings.
   int threads = 0;
   /// Called every few milliseconds of a long run. It stops the run by throwing.
   std::function<void()> interrupt;
+  /// Where to note what the host's functions do, or null.
+  Journal* journal = nullptr;
 };
 
 using Arrays = absl::InlinedVector<Array, 3>;
@@ -33,6 +37,8 @@ class Context {
     spend(0);
   }
   int64_t work() const { return work_; }
+  Journal* journal() const { return options_.journal; }
+  void as_host(absl::FunctionRef<void()> code) const { scope_.as_host(code); }
 
   Arrays arguments;
   Arrays results;

@@ -1,148 +1,244 @@
 #include "runtime/tensor_list.h"
 
 #include <cstring>
+#include <numeric>
+
+#include "runtime/list_gradient.h"
 
 namespace eddyflow {
 namespace {
 
 constexpr int64_t kMaxSize = std::numeric_limits<int32_t>::max();
 
-Dims with_rows(int64_t rows, Dims dims) {
-  dims.insert(dims.begin(), rows);
-  return dims;
+bool same_from(int axis, const Dims& a, const Dims& b) {
+  return std::ranges::equal(std::span(a).subspan(axis), std::span(b).subspan(axis));
+}
+
+[[noreturn]] void fail_unlike(std::string_view verb, int64_t index, const Array& element, const Array& first) {
+  fail(ErrorCode::kInvalidArgument, "cannot {} a TensorArray whose element {} has shape {}, while the first has {}",
+       verb, index, element.shape().to_string(), first.shape().to_string());
 }
 
 }  // namespace
 
 TensorList::TensorList(DType dtype, int64_t size, Shape element_shape, Rules rules)
-    : dtype_(dtype), rules_(rules), element_shape_(std::move(element_shape)) {
+    : dtype_(dtype), rules_(rules), element_shape_(std::move(element_shape)), elements_(size) {
   if (size < 0) fail(ErrorCode::kInvalidArgument, "the size of a TensorArray must not be negative, but is {}", size);
-  grow(size);
+  resize(size);
 }
 
-Ref<TensorList> TensorList::writable(Ref<Object> list) {
-  auto own = std::move(list).downcast<TensorList>();
-  return own->references() == 1 || own->rules_.shared ? std::move(own) : make<TensorList>(*own);
+// People search for TensorFlow's words for these mistakes.
+void TensorList::fail_index(int64_t index, bool writing) const {
+  std::string text;
+  if (rules_.api == Api::kV2) {
+    text = fmt::format("Trying to {} element {} in a list with {} elements.", writing ? "modify" : "access", index, size_);
+  } else if (writing && index >= 0) {
+    text = fmt::format("Tried to write to index {} but array is not resizeable and size is: {}.", index, size_);
+  } else {
+    text = fmt::format("Tried to {} index {} but array size is: {}.", writing ? "write to" : "read from", index, size_);
+  }
+  if (writing && index >= 0) text += " Pass dynamic_size=True to let the TensorArray grow.";
+  throw Error(rules_.api == Api::kEager ? ErrorCode::kOutOfRange : ErrorCode::kInvalidArgument, text);
 }
 
-void TensorList::check_index(int64_t index, bool writing) const {
-  if (index >= 0 && (index < size() || (writing && rules_.dynamic_size))) return;
-  fail(rules_.shared ? ErrorCode::kOutOfRange : ErrorCode::kInvalidArgument,
-       "tried to {} index {} of a TensorArray of size {}{}", writing ? "write to" : "read from", index, size(),
-       writing && index >= 0 ? "; pass dynamic_size=True to let it grow" : "");
-}
-
-void TensorList::grow(int64_t size) {
+void TensorList::resize(int64_t size) {
   if (size > kMaxSize)
     fail(ErrorCode::kResourceExhausted, "a TensorArray holds at most {} elements, not {}", kMaxSize, size);
-  if (slab_) reserve(slab_, this->size() * element_bytes_, byte_size(dtype_, with_rows(size, slab_dims_)));
-  if (!ragged_.empty()) ragged_.resize(size);
-  states_.resize(size);
+  size_ = size;
 }
 
-void TensorList::adopt_shape(const Dims& dims) {
+void TensorList::check_shape(const Dims& dims) {
+  if (elements_.usual_dims() == dims && element_shape_.is_fully_defined()) return;
   if (!element_shape_.covers(to_shape(dims))) {
-    fail(ErrorCode::kInvalidArgument,
-         "the TensorArray's elements have shape {}, but this one has {}; pass infer_shape=False to let them differ",
+    fail(rules_.api == Api::kEager ? ErrorCode::kValue : ErrorCode::kInvalidArgument,
+         "the TensorArray's elements have shape {}, but this one has {}; pass infer_shape=False, and no element_shape, "
+         "to let them differ",
          element_shape_.to_string(), to_shape(dims).to_string());
   }
   if (rules_.infer_shape) element_shape_ = to_shape(dims);
-  if (!ragged_.empty()) return;
-  if (!slab_) {
-    slab_ = Buffer::allocate(byte_size(dtype_, with_rows(size(), dims)));
-    slab_dims_ = dims;
-    element_bytes_ = byte_size(dtype_, dims);
-    return;
-  }
-  std::vector<Array> elements(size());
-  for (int64_t i = 0; i < size(); ++i) {
-    if (states_[i] == State::kWritten) elements[i] = Array::copy_of(element(i));
-  }
-  ragged_ = std::move(elements);
-  slab_ = {};
 }
 
-ArrayView TensorList::element(int64_t index) const {
-  return slab_ ? ArrayView{dtype_, slab_dims_, slab_->data() + index * element_bytes_} : ragged_[index].view();
-}
-
-void TensorList::write(int64_t index, const ArrayView& value) {
-  check_index(index, /*writing=*/true);
-  if (index >= size()) grow(index + 1);
-  if (rules_.write_once && states_[index] != State::kUnwritten) {
-    fail(ErrorCode::kInvalidArgument, "could not write to TensorArray index {} because it has already been written to",
+void TensorList::write_one(int64_t index, Array value, bool grows) {
+  if (index < 0 || (index >= size_ && !grows)) fail_index(index, /*writing=*/true);
+  if (rules_.api == Api::kV1 && !rules_.accumulates && elements_.contains(index)) {
+    fail(ErrorCode::kInvalidArgument, "Could not write to TensorArray index {} because it has already been written to.",
          index);
   }
-  if (!slab_ || value.dims != slab_dims_) adopt_shape(value.dims);
-  if (slab_) {
-    reserve(slab_, size() * element_bytes_, size() * element_bytes_);
-    std::memcpy(slab_->data() + index * element_bytes_, value.bytes, element_bytes_);
-  } else {
-    ragged_[index] = Array::copy_of(value);
+  check_shape(value.dims());
+  resize(std::max(size_, std::min(index, kMaxSize) + 1));
+  rules_.accumulates ? accumulate(elements_, index, std::move(value)) : elements_.set(index, std::move(value));
+  if (is_cleared(index)) cleared_[index] = 0;
+}
+
+bool TensorList::try_write(int64_t index, const Dims& dims, const std::byte* elements) {
+  // Whatever has the usual shape passed check_shape when the first such was written.
+  if (index >= (rules_.dynamic_size ? kMaxSize : size_) || index < 0 || is_cleared(index)) return false;
+  if (rules_.api == Api::kV1 && elements_.contains(index)) return false;
+  std::byte* row = elements_.row_to_write(index, dims);
+  if (row == nullptr) return false;
+  std::memcpy(row, elements, elements_.row_bytes());
+  size_ = std::max(size_, index + 1);
+  return true;
+}
+
+void TensorList::write(const Cut& cut, const Array& value) {
+  if (cut.kind == Cut::kWhole) return write_one(cut.numbers[0], value, rules_.dynamic_size);
+  check_cut(cut, value.dims());
+  if (cut.kind == Cut::kRuns && rules_.api != Api::kV2 && !rules_.dynamic_size && std::ssize(cut.numbers) != size_) {
+    fail(ErrorCode::kInvalidArgument, "there are {} lengths for a TensorArray of size {}; pass dynamic_size=True",
+         cut.numbers.size(), size_);
   }
-  states_[index] = State::kWritten;
+  if (cut.kind != Cut::kChosenRows && rules_.api != Api::kV1) return replace(cut, value);
+
+  const bool grows = rules_.dynamic_size || rules_.api == Api::kV2;
+  const int64_t rows = value.dims()[0];
+  const bool in_order = cut.kind == Cut::kRows || (cut.kind == Cut::kChosenRows && rows == 0);
+  if (in_order && elements_.count() == 0 && (grows || rows <= size_)) {
+    check_shape({value.dims().begin() + 1, value.dims().end()});
+    resize(std::max(size_, rows));
+    return elements_.assign_rows(value);
+  }
+  for_each_piece(cut, value.dims(), [&](const Piece& piece) { write_one(piece.index, piece_of(value, piece), grows); });
 }
 
-void TensorList::unstack(const ArrayView& value) {
-  if (value.dims.empty()) fail(ErrorCode::kInvalidArgument, "cannot unstack a scalar into a TensorArray");
-  if (value.dims[0] == 0 && !slab_) adopt_shape({value.dims.begin() + 1, value.dims.end()});
-  for_each_row(value, [&](int64_t i, const ArrayView& row) { write(i, row); });
+void TensorList::replace(const Cut& cut, const Array& value) {
+  const int64_t size = cut.kind == Cut::kRows ? value.dims()[0] : std::ssize(cut.numbers);
+  if (rules_.api == Api::kEager && !rules_.dynamic_size && size > size_)
+    fail(ErrorCode::kValue, "cannot unstack {} rows into a TensorArray of size {}; pass dynamic_size=True", size, size_);
+  resize(size);
+  cleared_.clear();
+  if (cut.kind == Cut::kRows) return elements_.assign_rows(value);
+  elements_ = Elements(size);
+  for_each_piece(cut, value.dims(), [&](const Piece& run) { elements_.set(run.index, piece_of(value, run)); });
 }
 
-Dims TensorList::shape_of_zeros(const Shape& hint, int64_t index) const {
-  if (element_shape_.is_fully_defined()) return to_dims(element_shape_);
-  if (hint.is_fully_defined()) return to_dims(hint);
-  if (slab_ && !rules_.write_once) return slab_dims_;
-  fail(ErrorCode::kInvalidArgument,
-       "could not read from TensorArray index {}: it was never written, and no element_shape is known", index);
+Shape TensorList::known_shape(const Shape& hint) const {
+  const Shape known = element_shape_.is_compatible_with(hint) ? element_shape_.merge_with(hint) : element_shape_;
+  const std::optional<Dims>& usual = elements_.usual_dims();
+  return usual && known.covers(to_shape(*usual)) ? to_shape(*usual) : known;
 }
 
-ArrayView TensorList::read(int64_t index, const Shape& hint) {
-  check_index(index, /*writing=*/false);
-  ArrayView value = peek(index, hint);
-  if (rules_.clear_after_read && states_[index] == State::kWritten) states_[index] = State::kCleared;
+Array TensorList::element(int64_t index, const Shape& hint) {
+  if (index < 0 || index >= size_) fail_index(index, /*writing=*/false);
+  if (clears()) return read(index, hint);
+  if (Array value = elements_.get(index)) return value;
+  return zeros_for(index, hint);
+}
+
+Array TensorList::zeros_for(int64_t index, const Shape& hint) const {
+  const Shape shape = known_shape(hint);
+  if (!shape.is_fully_defined()) {
+    fail(rules_.api == Api::kEager ? ErrorCode::kValue : ErrorCode::kInvalidArgument,
+         "Could not read from TensorArray index {}: it was never written, and no element_shape is known", index);
+  }
+  const Dims dims = to_dims(shape);
+  if (is_plain(dtype_)) return Array::zeros(dtype_, dims);
+  return Array::of_strings(dims, std::vector<std::string>(byte_size(uint8, dims)));
+}
+
+void TensorList::set_cleared(int64_t index) {
+  if (index >= std::ssize(cleared_)) cleared_.resize(std::min(size_, 2 * index + 1));
+  cleared_[index] = 1;
+}
+
+Array TensorList::read(int64_t index, const Shape& hint) {
+  if (index < 0 || index >= size_) fail_index(index, /*writing=*/false);
+  if (is_cleared(index)) {
+    fail(ErrorCode::kInvalidArgument,
+         "Could not read index {} twice because it was cleared after a previous read (perhaps try setting "
+         "clear_after_read = false?)",
+         index);
+  }
+  Array value = elements_.get(index);
+  if (!value) return zeros_for(index, hint);
+  if (clears()) set_cleared(index);
   return value;
 }
 
-ArrayView TensorList::peek(int64_t index, const Shape& hint) {
-  if (states_[index] == State::kCleared) {
-    fail(ErrorCode::kInvalidArgument,
-         "could not read TensorArray index {} twice, because the first read cleared it; pass clear_after_read=False to "
-         "keep it",
-         index);
+bool TensorList::try_read(int64_t index, const Dims& dims, std::byte* elements) {
+  const std::byte* row = elements_.row(index, dims);
+  if (row == nullptr) return false;
+  if (clears() && (index >= std::ssize(cleared_) || std::exchange(cleared_[index], 1) != 0)) return false;
+  std::memcpy(elements, row, elements_.row_bytes());
+  return true;
+}
+
+void TensorList::discard(int64_t index) {
+  elements_.erase(index);
+  set_cleared(index);
+}
+
+Array TensorList::no_elements(const Shape& hint, int dropped_axes) const {
+  const Shape shape = known_shape(hint);
+  if (!shape.has_rank() && rules_.api != Api::kEager)
+    fail(ErrorCode::kInvalidArgument, "cannot join no elements of an unknown rank; give the TensorArray an element_shape");
+  Dims dims = to_dims(shape);
+  std::ranges::replace(dims, kUnknown, 0);
+  dims.erase(dims.begin(), dims.begin() + std::min<int64_t>(dropped_axes, std::ssize(dims)));
+  return join_pieces(dtype_, with_rows(0, dims), {});
+}
+
+Array TensorList::gather(std::span<const int64_t> indices, const Shape& hint) {
+  if (indices.empty()) return no_elements(hint, 0);
+  std::vector<Array> parts;
+  parts.reserve(indices.size());
+  for (const int64_t index : indices) {
+    const Array& part = parts.emplace_back(element(index, hint));
+    if (part.dims() != parts[0].dims()) fail_unlike("stack", index, part, parts[0]);
   }
-  if (states_[index] == State::kUnwritten) {
-    zeros_ = Array::zeros(dtype_, shape_of_zeros(hint, index));
-    return zeros_.view();
-  }
-  return element(index);
+  return join_pieces(dtype_, with_rows(std::ssize(parts), parts[0].dims()), parts);
+}
+
+Array TensorList::shared_rows() {
+  Array rows = cleared_.empty() ? elements_.shared_rows(size_) : Array();
+  if (rows && clears()) cleared_.assign(size_, 1);
+  return rows;
 }
 
 Array TensorList::stack(const Shape& hint) {
-  if (size() == 0) {
-    const Shape known = element_shape_.is_compatible_with(hint) ? element_shape_.merge_with(hint) : element_shape_;
-    Dims dims = to_dims(known);
-    std::ranges::replace(dims, kUnknown, 0);
-    return Array::uninitialized(dtype_, with_rows(0, dims));
+  if (Array rows = shared_rows()) return rows;
+  std::vector<int64_t> all(size_);
+  std::iota(all.begin(), all.end(), 0);
+  return gather(all, hint);
+}
+
+std::pair<Array, Array> TensorList::concat(const Shape& hint) {
+  const Array lengths = Array::uninitialized(int64, {size_});
+  if (size_ == 0) return {no_elements(hint, 1), lengths};
+  const std::span length_of = lengths.elements<int64_t>();
+  const bool has_rows = !elements_.usual_dims().value_or(Dims()).empty();
+  if (const Array rows = has_rows ? shared_rows() : Array()) {
+    std::ranges::fill(length_of, rows.dims()[1]);
+    return {{dtype_, with_rows(size_ * length_of[0], {rows.dims().begin() + 2, rows.dims().end()}), rows.storage()},
+            lengths};
   }
-  // Stacking counts as reading, except in eager mode.
-  const bool clears = rules_.clear_after_read && !rules_.shared;
-  Array result;
-  if (slab_ && std::ranges::count(states_, State::kWritten) == size()) {
-    result = {dtype_, with_rows(size(), slab_dims_), slab_};
+  std::vector<Array> parts;
+  for (int64_t i = 0; i < size_; ++i) {
+    const Array& part = parts.emplace_back(element(i, hint));
+    if (part.rank() == 0)
+      fail(ErrorCode::kInvalidArgument, "cannot concat a TensorArray whose element {} is a scalar; stack it", i);
+    if (!same_from(1, part.dims(), parts[0].dims())) fail_unlike("concat", i, part, parts[0]);
+    length_of[i] = part.dims()[0];
   }
-  for (int64_t i = 0, count = result ? 0 : size(); i < count; ++i) {
-    const ArrayView row = peek(i, hint);
-    if (i == 0) result = Array::uninitialized(dtype_, with_rows(size(), row.dims));
-    if (with_rows(size(), row.dims) != result.dims()) {
-      fail(ErrorCode::kInvalidArgument,
-           "cannot stack a TensorArray whose element {} has shape {} and whose element 0 has {}", i,
-           to_shape(row.dims).to_string(), to_shape({result.dims().begin() + 1, result.dims().end()}).to_string());
-    }
-    std::memcpy(result.buffer().data() + i * row.byte_size(), row.bytes, row.byte_size());
+  Dims dims = parts[0].dims();
+  dims[0] = std::reduce(length_of.begin(), length_of.end());
+  return {join_pieces(dtype_, std::move(dims), parts), lengths};
+}
+
+Ref<TensorList> TensorList::as_value() const {
+  Ref<TensorList> copy = make<TensorList>(*this);
+  copy->rules_.api = Api::kV2;
+  return copy;
+}
+
+Ref<TensorList> TensorList::gradient_list(const std::string& source) {
+  Ref<TensorList>& list = gradient_lists_[source];
+  if (!list) {
+    // Its size is fixed, so this one's must be too from now on.
+    rules_.dynamic_size = false;
+    list = make<TensorList>(dtype_, size_, element_shape_, Rules{.api = Api::kV1, .accumulates = true});
   }
-  if (clears) std::ranges::replace(states_, State::kWritten, State::kCleared);
-  return result;
+  return list;
 }
 
 }  // namespace eddyflow

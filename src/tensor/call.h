@@ -24,7 +24,8 @@ class Call {
   /// The same, as the program's own reference if this is its last use, so it may be unique.
   virtual Ref<Object> take(int operand) = 0;
 
-  /// Storage for a result whose shape the program knows.
+  /// The shape, and storage, of a result whose shape the program knows.
+  virtual Dims dims_of_result(int result) = 0;
   virtual ArrayView allocate(int result) = 0;
   /// Storage for a result that starts out as an operand: its very buffer, if nobody else sees it.
   virtual ArrayView inherit(int result, int operand) = 0;

@@ -99,6 +99,37 @@ TEST_P(Api, AnErrorNamesTheLineThatBuiltTheOp) {
   EXPECT_EQ(count_down(-1).item<int32_t>(), -5);
 }
 
+TEST_P(Api, MapsAndScansNest) {
+  const auto sums = [](const Tensor& x) {
+    const auto add = [](const Tensor& state, const Tensor& next) { return state + next * next; };
+    return map_fn([&](const Tensor& row) { return scan(add, row, 0.0, /*reverse=*/true); }, x);
+  };
+  const Tensor x = constant({1.0F, 2.0F, 3.0F, 4.0F}, {2, 2});
+  EXPECT_EQ(sums(x).values<float>(), (Floats{5, 4, 25, 16}));
+  EXPECT_EQ(function(sums)(x).values<float>(), (Floats{5, 4, 25, 16}));
+
+  const auto slopes = [&](const Tensor& at) {
+    GradientTape tape;
+    tape.watch(at);
+    return tape.gradient(sums(at), {at})[0];
+  };
+  EXPECT_EQ(slopes(x).values<float>(), (Floats{2, 8, 6, 16}));
+  EXPECT_EQ(function(slopes)(x).values<float>(), (Floats{2, 8, 6, 16}));
+  EXPECT_EQ(map_fn([](const Tensor& row) { return argmax(row); }, x, int64).shape(), Shape{2});
+  EXPECT_EQ(error_of([] { map_fn([](const Tensor& row) { return row; }, 1.0); }).code(), ErrorCode::kValue);
+}
+
+TEST_P(Api, TensorArraysCutAndJoin) {
+  const auto rearranged = [](const Tensor& x) {
+    const TensorArray runs = TensorArray(float32, 2, {.infer_shape = false}).split(x, constant({1, 2}, {2}));
+    const Tensor rotated = TensorArray(float32, 3).scatter(constant({1, 2, 0}, {3}), runs.concat()).stack();
+    return concat({runs.read(1), TensorArray(float32, 3).unstack(rotated).gather(constant({0, 0}, {2}))}, 0);
+  };
+  const Tensor x = constant({1.0F, 2.0F, 3.0F}, {3});
+  EXPECT_EQ(rearranged(x).values<float>(), (Floats{2, 3, 3, 3}));
+  EXPECT_EQ(function(rearranged)(x).values<float>(), (Floats{2, 3, 3, 3}));
+}
+
 EDDYFLOW_IN_EACH_TIER(Api);
 
 TEST(Eager, OpsReadAsInPython) {

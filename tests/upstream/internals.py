@@ -33,6 +33,7 @@ def helpers():
         "is_gpu_available": v1.test.is_gpu_available,
         "is_built_with_cuda": lambda: False,
         "main": lambda: None,
+        "create_local_cluster": lambda num_workers, num_ps: ([SimpleNamespace(target="cluster")] * num_workers, []),
     }
 
     def to_numpy(value):
@@ -50,6 +51,15 @@ def helpers():
             shape=v1.TensorShape(shape if set_shape else None), dtype=v1.as_dtype(dtype), name=name
         )
 
+    def gradients_function(function):
+        def differentiate(*arguments, dy=None):
+            with v2.GradientTape() as tape:
+                tape.watch(arguments)
+                result = function(*arguments)
+            return tape.gradient(result, list(arguments), dy)
+
+        return differentiate
+
     defun = functools.partial(v2.function, autograph=False)
     return {
         "platform.test": testing,
@@ -57,6 +67,7 @@ def helpers():
         "eager.test": testing,
         "framework.test_util": vars(decorators) | testing | {"TensorFlowTestCase": case.TestCase},
         "eager.context": {"eager_mode": lambda: graph.using(None), "graph_mode": decorators.graph_mode},
+        "eager.backprop": {"gradients_function": gradients_function},
         "eager.function": {"defun": defun},
         "framework.function": {"Defun": lambda *dtypes, **options: defun},
         "framework.ops": {"EagerTensor": type(v2.constant(0)), "colocate_with": lambda *_: contextlib.nullcontext()},

@@ -14,6 +14,11 @@ _DTYPES = """DType as_dtype bool complex64 complex128 double=float64 float16 flo
 _REDUCTIONS = (
     "argmax argmin reduce_all reduce_any reduce_logsumexp reduce_max reduce_mean reduce_min reduce_prod reduce_sum"
 )
+_VALUE_CHECKS = """assert_equal assert_greater assert_greater_equal assert_less assert_less_equal assert_near
+    assert_negative assert_non_negative assert_non_positive assert_none_equal assert_positive"""
+_OTHER_CHECKS = """ assert_integer assert_proper_iterable assert_same_float_dtype assert_type check_numerics
+    is_numeric_tensor"""
+_RANK_CHECKS = "assert_rank assert_rank_at_least assert_rank_in assert_scalar"
 
 
 def _v1(names: str) -> str:
@@ -130,11 +135,35 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
     (V2, (_TOP,), "loops", "while_loop"),
     (V1, (_TOP,), "loops", _v1("while_loop")),
     (BOTH, ("python.ops.control_flow_ops",), "loops", _v1("while_loop")),
-    (BOTH, (_TOP, "python.ops.tensor_array_ops"), "tensor_array", "TensorArray"),
+    (BOTH, (_TOP, "python.ops.tensor_array_ops"), "tensor_array", "TensorArray TensorArraySpec"),
     (BOTH, (_TOP, "python.ops.functional_ops"), "functional", "foldl foldr map_fn scan"),
     (BOTH, ("python.ops.map_fn",), "functional", "map_fn"),
     (BOTH, (_TOP,), "printing", "print=print_v2"),
     (V1, (_TOP,), "printing", "Print"),
+    (BOTH, ("strings",), "printing", "format=string_format"),
+    (BOTH, (_TOP,), "logs", "get_logger"),
+    (V1, ("logging", "python.platform.tf_logging"), "logs", """DEBUG ERROR FATAL INFO WARN debug error fatal flush
+        get_verbosity info log log_every_n log_first_n log_if set_verbosity vlog=log warn=warning warning"""),
+    (BOTH, (_TOP,), "callbacks", "numpy_function py_function"),
+    (V1, (_TOP,), "callbacks", "py_func"),
+    (BOTH, ("python.ops.script_ops",), "callbacks", "eager_py_func=py_function numpy_function py_func"),
+    # Assertions
+    (BOTH, (_TOP, "debugging", "python.ops.control_flow_ops"), "assertions", "Assert"),
+    (V2, (_TOP,), "assertions", "assert_equal assert_greater assert_less"),
+    (V2, (_TOP,), "shape_assertions", "assert_rank"),
+    (V2, ("debugging",), "assertions", _VALUE_CHECKS + " assert_all_finite"),
+    (V1, (_TOP, "debugging", "python.ops.check_ops"), "assertions", _v1(_VALUE_CHECKS) + _OTHER_CHECKS),
+    (V2, ("debugging",), "assertions", _OTHER_CHECKS),
+    (V1, ("debugging",), "assertions", _v1("assert_all_finite")),
+    (V1, (_TOP,), "assertions", "verify_tensor_all_finite=assert_all_finite_v1"),
+    (BOTH, ("math",), "assertions", "is_non_decreasing is_strictly_increasing"),
+    (V1, (_TOP, "debugging"), "assertions", "is_non_decreasing is_strictly_increasing"),
+    (V1, ("debugging",), "raw", "is_finite is_inf is_nan"),
+    (V2, ("debugging",), "shape_assertions", _RANK_CHECKS),
+    (V1, (_TOP, "debugging", "python.ops.check_ops"), "shape_assertions", _v1(_RANK_CHECKS)),
+    (BOTH, ("debugging",), "shape_assertions", "assert_shapes"),
+    (BOTH, (_TOP,), "shape_assertions", "ensure_shape"),
+    (BOTH, ("debugging",), "devices", "get_log_device_placement set_log_device_placement"),
     (BOTH, (_TOP,), "function", "function"),
     (BOTH, ("config",), "function", "functions_run_eagerly run_functions_eagerly"),
     (BOTH, (_TOP,), "module", "Module"),

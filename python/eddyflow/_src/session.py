@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 
 from eddyflow import _core
 from eddyflow._src import dtypes, nest
+from eddyflow._src.devices import log_placement
 from eddyflow._src.errors import built_at, reject
 from eddyflow._src.graph import Graph, Operation, defaults, get_default_graph, remove_innermost
 from eddyflow._src.host_values import Array, to_array
@@ -114,7 +114,7 @@ class Session:
         self._threads = 0 if config is None else max(config.intra_op_parallelism_threads, 0)
         self._timeout_ms = 0 if config is None else config.operation_timeout_in_ms
         if config is not None and config.log_device_placement:
-            print("Device mapping: every op runs on /job:localhost/replica:0/task:0/device:CPU:0", file=sys.stderr)
+            log_placement()
         self._resources = _core.Resources()
         self._steps: dict[tuple[Any, ...], _Step] = {}
         self._closed = False

@@ -1,14 +1,29 @@
 """Lists of tensors for loops to fill."""
 
-import copy
+from __future__ import annotations
+
 from typing import Any
 
-from eddyflow._src.dtypes import as_dtype
-from eddyflow._src.errors import reject
-from eddyflow._src.graph import executing_eagerly, uses_control_flow_v2
+from eddyflow._src import dtypes
+from eddyflow._src.dtypes import DType, as_dtype
+from eddyflow._src.graph import Operation, executing_eagerly, uses_control_flow_v2, using
 from eddyflow._src.raw import ops
 from eddyflow._src.shapes import TensorShape
-from eddyflow._src.tensor import Tensor, convert_to_tensor, is_tensor
+from eddyflow._src.tensor import Tensor, constant, convert_to_tensor, get_static_value
+
+# The engine's numbers for TensorFlow's three TensorArrays.
+_V1, _V2, _EAGER = range(3)
+
+
+class _Family:
+    """What an array shares with all that come from it by writes."""
+
+    def __init__(self, dtype: DType, element_shape: Any, dynamic_size: bool, infer_shape: bool) -> None:
+        self.dtype = dtype
+        self.element_shape = TensorShape(element_shape)
+        self.dynamic_size = dynamic_size
+        self.infer_shape = infer_shape
+        self.handle: Tensor | None = None
 
 
 class TensorArray:
@@ -17,6 +32,12 @@ class TensorArray:
     Under TensorFlow 1's control flow an element may be written once. There and in eager mode, it may by default be
     read once.
     """
+
+    _family: _Family
+    _flow: Tensor
+    _api: int
+    _fixed_size: int | None = None
+    _clears = False
 
     def __init__(
         self,
@@ -32,69 +53,208 @@ class TensorArray:
         colocate_with_first_write_call: bool = True,
         name: str | None = None,
     ) -> None:
-        reject("TensorArray", handle=handle, flow=flow)
+        self._family = family = _Family(
+            as_dtype(dtype).base_dtype, element_shape, bool(dynamic_size), bool(infer_shape)
+        )
+        self._api = _V2 if uses_control_flow_v2() else _V1
+        if handle is not None or flow is not None:
+            if not isinstance(flow, Tensor) or flow.dtype is not dtypes.variant:
+                raise TypeError(f"`flow` must be the flow of a TensorArray, but is {flow!r}.")
+            if size is not None:
+                raise ValueError("Cannot provide both `size` and the `flow` of an existing TensorArray.")
+            family.handle, self._flow = handle, flow
+            return
         if size is None:
-            raise ValueError("Size must be provided if handle is not provided")
-        self.dtype = as_dtype(dtype).base_dtype
-        self.dynamic_size = bool(dynamic_size)
-        self._infer_shape = bool(infer_shape)
-        self._fixed_size = None if dynamic_size or is_tensor(size) else int(size)
-        self._is_eager = executing_eagerly()
-        is_v1 = not (self._is_eager or uses_control_flow_v2())
-        self.flow = ops.TensorArrayV3(
+            raise ValueError("A TensorArray needs a `size`. With dynamic_size=True, that may be 0.")
+        if executing_eagerly():
+            self._api = _EAGER
+        self._clears = clear_after_read is None or bool(clear_after_read)
+        self._flow = ops.TensorArrayV3(
             size,
-            dtype=self.dtype,
-            element_shape=TensorShape(element_shape),
-            dynamic_size=self.dynamic_size,
-            clear_after_read=(is_v1 or self._is_eager) and (clear_after_read is None or bool(clear_after_read)),
-            write_once=is_v1,
-            infer_shape=self._infer_shape,
-            shared=self._is_eager,
+            dtype=family.dtype,
+            element_shape=family.element_shape,
+            dynamic_size=family.dynamic_size,
+            clear_after_read=self._clears,
+            infer_shape=family.infer_shape,
+            api=self._api,
             name=name or "TensorArray",
         )
+        if self._api == _V1:
+            family.handle = self._flow
+        if not dynamic_size and (known := get_static_value(size)) is not None and known >= 0:
+            self._fixed_size = int(known)
 
-    def _with_flow(self, flow: Tensor) -> "TensorArray":
-        # An eager array changes in place, so the result of a write may be dropped.
-        result = self if self._is_eager and executing_eagerly() else copy.copy(self)
-        result.flow = flow
-        return result
+    @classmethod
+    def _of(cls, family: _Family, flow: Tensor, api: int, fixed_size: int | None = None) -> TensorArray:
+        array = object.__new__(cls)
+        array._family, array._flow, array._api, array._fixed_size = family, flow, api, fixed_size
+        return array
 
-    def _element(self, value: Any) -> Any:
-        return convert_to_tensor(value, self.dtype) if is_tensor(value) else value
+    def _with_flow(self, flow: Tensor) -> TensorArray:
+        return self._of(self._family, flow, _V1 if self._api == _V1 else _V2, self._fixed_size)
+
+    @property
+    def dtype(self) -> DType:
+        return self._family.dtype
+
+    @property
+    def dynamic_size(self) -> bool:
+        return self._family.dynamic_size
+
+    @property
+    def handle(self) -> Tensor | None:
+        return self._family.handle
 
     @property
     def element_shape(self) -> TensorShape:
-        return TensorShape(self.flow._element_dims)
+        return self._family.element_shape.merge_with(self._flow._element_dims)
 
-    def write(self, index: Any, value: Any, name: str | None = None) -> "TensorArray":
-        return self._with_flow(
-            ops.TensorArrayWriteV3(self.flow, index, self._element(value), infer_shape=self._infer_shape, name=name)
-        )
+    @property
+    def flow(self) -> Tensor:
+        """The tensor that carries the array. That of an eager array does not see later writes."""
+        if self._api != _EAGER:
+            return self._flow
+        with using(None):
+            return ops.TensorArrayCopy(self._flow)
 
-    def unstack(self, value: Any, name: str | None = None) -> "TensorArray":
-        return self._with_flow(
-            ops.TensorArrayScatterV3(self.flow, self._element(value), infer_shape=self._infer_shape, name=name)
-        )
+    def _changes_in_place(self) -> bool:
+        return self._api == _EAGER and executing_eagerly()
+
+    def _written(self, op: Any, numbers: tuple[Any, ...], value: Any, name: str | None) -> TensorArray:
+        family = self._family
+        if not isinstance(value, Tensor):
+            value = convert_to_tensor(value, dtype_hint=family.dtype, name="value")
+        if self._changes_in_place():
+            self._flow = op(self._flow, *numbers, value, api=_EAGER)
+            return self
+        api = _V1 if self._api == _V1 else _V2
+        known = {"element_shape": family.element_shape, "infer_shape": family.infer_shape}
+        flow = op(self.flow, *numbers, value, api=api, name=name, **known)
+        family.element_shape = family.element_shape.merge_with(flow._element_dims)
+        return self._with_flow(flow)
+
+    def _resized(self, like: Tensor) -> TensorArray:
+        """Except under TensorFlow 1, unstack and split leave as many elements as `like` has rows."""
+        if self._api != _V1 and not self.dynamic_size:
+            self._fixed_size = (like._dims or (None,))[0]
+        return self
+
+    def write(self, index: Any, value: Any, name: str | None = None) -> TensorArray:
+        written = self._written(ops.TensorArrayWriteV3, (index,), value, name)
+        family = self._family
+        if written is self and family.infer_shape and family.element_shape._sizes is None:
+            family.element_shape = convert_to_tensor(value, dtype_hint=family.dtype).shape
+        return written
+
+    def scatter(self, indices: Any, value: Any, name: str | None = None) -> TensorArray:
+        return self._written(ops.TensorArrayScatterV3, (indices,), value, name)
+
+    def unstack(self, value: Any, name: str | None = None) -> TensorArray:
+        value = convert_to_tensor(value, dtype_hint=self.dtype, name="value")
+        return self._written(ops.TensorArrayUnstack, (), value, name)._resized(value)
+
+    def split(self, value: Any, lengths: Any, name: str | None = None) -> TensorArray:
+        lengths = convert_to_tensor(lengths, dtype_hint=dtypes.int64, name="lengths")
+        return self._written(ops.TensorArraySplitV3, (lengths,), value, name)._resized(lengths)
+
+    def _taken(self, op: Any, *numbers: Any, **options: Any) -> Tensor:
+        flow = self._flow if self._changes_in_place() else self.flow
+        result: Tensor = op(flow, *numbers, element_shape=self._family.element_shape, **options)
+        return result
 
     def read(self, index: Any, name: str | None = None) -> Tensor:
-        return ops.TensorArrayReadV3(self.flow, index, name=name)
+        if not self._changes_in_place():
+            return self._taken(ops.TensorArrayReadV3, index, name=name)
+        if not self._clears:
+            return ops.TensorArrayReadV3(self._flow, index)
+        value, self._flow = ops.TensorArrayTake.outputs(self._flow, index)
+        return value
+
+    def gather(self, indices: Any, name: str | None = None) -> Tensor:
+        return self._taken(ops.TensorArrayGatherV3, indices, name=name)
 
     def stack(self, name: str | None = None) -> Tensor:
-        stacked = ops.TensorArrayGatherV3(self.flow, name=name)
-        if stacked.shape:
-            stacked.set_shape([self._fixed_size, *stacked.shape[1:]])
-        return stacked
+        is_sized = self._fixed_size is not None and not executing_eagerly()
+        return self._taken(ops.TensorArrayGatherV3, size=self._fixed_size if is_sized else -1, name=name)
+
+    def concat(self, name: str | None = None) -> Tensor:
+        return self._taken(ops.TensorArrayConcatV3, name=name)
 
     def size(self, name: str | None = None) -> Tensor:
-        return ops.TensorArraySizeV3(self.flow, name=name)
+        if self._fixed_size is not None:
+            return constant(self._fixed_size, dtypes.int32, name=name or "TensorArraySizeV3")
+        return ops.TensorArraySizeV3(self._flow if self._changes_in_place() else self.flow, name=name)
 
-    def identity(self) -> "TensorArray":
-        return self._with_flow(ops.Identity(self.flow))
+    def identity(self) -> TensorArray:
+        return self if self._changes_in_place() else self._with_flow(ops.Identity(self.flow))
+
+    def grad(self, source: str, flow: Any = None, name: str | None = None) -> TensorArray:
+        """The array that belongs to this one and to `source`, in which writes to one element add up."""
+        if self._api != _V1:
+            raise NotImplementedError("TensorArray.grad exists only under TensorFlow 1's control flow.")
+        with self._flow.graph.control_dependencies([] if flow is None else [flow]):
+            made = ops.TensorArrayGradV3(self._flow, source=source, name=name)
+        family = _Family(self.dtype, self.element_shape, dynamic_size=False, infer_shape=self._family.infer_shape)
+        family.handle = made
+        return self._of(family, made, _V1)
+
+    def close(self, name: str | None = None) -> Operation | None:
+        """Empties an eager array. One in a graph is freed at its last use."""
+        if not executing_eagerly():
+            return ops.NoOp.effect(name=name or "TensorArrayCloseV3")
+        if self._api == _EAGER:
+            vars(self).update(vars(TensorArray(self.dtype, 0, self.dynamic_size)), _fixed_size=None)
+        return None
 
     def mark_used(self) -> None:
         """Says that dropping this result is meant."""
 
-    def __getattr__(self, name: str) -> Any:
-        if name in ("concat", "split", "gather", "scatter", "grad", "close", "handle"):
-            raise NotImplementedError(f"TensorArray.{name} is not implemented")
-        raise AttributeError(f"'TensorArray' object has no attribute {name!r}")
+
+class TensorArraySpec:
+    """The dtype, element shape and rules that a TensorArray may have."""
+
+    value_type = TensorArray
+
+    def __init__(
+        self,
+        element_shape: Any = None,
+        dtype: Any = dtypes.float32,
+        dynamic_size: bool = False,
+        infer_shape: bool = True,
+    ) -> None:
+        self._element_shape = TensorShape(element_shape)
+        self._dtype = as_dtype(dtype)
+        self._dynamic_size = bool(dynamic_size)
+        self._infer_shape = bool(infer_shape)
+
+    @staticmethod
+    def from_value(value: TensorArray) -> TensorArraySpec:
+        if not isinstance(value, TensorArray):
+            raise TypeError(f"Expected a TensorArray, but got a {type(value).__name__}.")
+        return TensorArraySpec(value.element_shape, value.dtype, value.dynamic_size, value._family.infer_shape)
+
+    def is_compatible_with(self, other: Any) -> bool:
+        other = self.from_value(other) if isinstance(other, TensorArray) else other
+        return (
+            isinstance(other, TensorArraySpec)
+            and (self._dtype, self._dynamic_size) == (other._dtype, other._dynamic_size)
+            and self._element_shape.is_compatible_with(other._element_shape)
+        )
+
+    def _placeholder(self, name: str) -> TensorArray:
+        """An array for a function's graph to take as an argument."""
+        flow = ops.Placeholder(dtype=dtypes.variant, element_dtype=self._dtype, shape=self._element_shape, name=name)
+        family = _Family(self._dtype, self._element_shape, self._dynamic_size, self._infer_shape)
+        return TensorArray._of(family, flow, _V2)
+
+    def _fields(self) -> tuple[Any, ...]:
+        return self._element_shape, self._dtype, self._dynamic_size, self._infer_shape
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TensorArraySpec) and self._fields() == other._fields()
+
+    def __hash__(self) -> int:
+        return hash(self._fields())
+
+    def __repr__(self) -> str:
+        return f"TensorArraySpec{self._fields()!r}"
