@@ -91,6 +91,7 @@ NB_MODULE(_core, module) {
   module.def("exchange_jit_mode", [](const std::string& mode) {
     return std::string(name_of(std::exchange(settings().jit, parse_jit_mode(mode))));
   });
+  module.def("exchange_loop_memory", [](int64_t bytes) { return std::exchange(settings().loop_memory, bytes); });
   bind_tensor(module);
   bind_graph(module);
   bind_ops(module);

@@ -2,6 +2,7 @@
 
 #include <absl/strings/numbers.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -42,6 +43,11 @@ Settings from_environment() {
   const std::string isa = variable("EDDYFLOW_ISA", "avx512");
   if (isa != "avx2" && isa != "avx512") fail(ErrorCode::kValue, "EDDYFLOW_ISA must be avx2 or avx512, not '{}'", isa);
   result.allow_avx512 = isa == "avx512";
+
+  result.loop_memory = std::min(int64_t{1} << 30, sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 8);
+  const std::string memory = variable("EDDYFLOW_LOOP_MEMORY", "");
+  if (!memory.empty() && (!absl::SimpleAtoi(memory, &result.loop_memory) || result.loop_memory < 1))
+    fail(ErrorCode::kValue, "EDDYFLOW_LOOP_MEMORY must be a positive number of bytes, not '{}'", memory);
   result.dump = variable("EDDYFLOW_DUMP", "0") != "0";
   return result;
 }

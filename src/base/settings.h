@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
 namespace eddyflow {
@@ -13,6 +14,8 @@ struct Settings {
   JitMode jit = JitMode::kAuto;
   int threads = 1;
   bool allow_avx512 = true;
+  /// The bytes that a loop may save for its gradient, before it turns to checkpoints.
+  int64_t loop_memory = 0;
   bool dump = false;
 };
 

@@ -29,7 +29,9 @@ class Traffic {
                    [&](const plan::Check& s) { reads(s.condition, 1), reads(s.details); },
                    [&](const plan::Kernel& s) { kernel(s); }, [&](const plan::Product& s) { product(s); },
                    [&](const plan::RuntimeCall& s) { call(s); }, [](const plan::Release& /*release*/) {},
-                   [](const auto& /*other*/) { fail_internal("a step that compiled code never hands over"); }},
+                   [&](const plan::Load& s) { load(s); },
+                   [&](const plan::If& s) { inside(s.arms[0], s.condition, s.arms[1]); },
+                   [&](const plan::Loop& s) { inside(s.test, s.condition, s.body); }},
         step.action);
   }
 
@@ -56,6 +58,19 @@ class Traffic {
     if (place.is_inline()) writes(place.slot, place.inline_bytes);
   }
 
+  /// What a branch or loop writes can reach compiled code only through a later step, which is noted too.
+  void inside(const plan::Block& first, plan::Slot condition, const plan::Block& second) {
+    const size_t outer = written.size();
+    for (const plan::Step& step : first) add(step);
+    reads(condition, 1);
+    for (const plan::Step& step : second) add(step);
+    written.resize(outer);
+  }
+  void load(const plan::Load& step) {
+    reads_elements(step.base);
+    reads(step.offset);
+    writes(step.result, size_of(step.base.dtype));
+  }
   void compute(const plan::Compute& step) {
     for (int i = 0; i < arity(step.fn.fn); ++i) reads(step.operands[i], size_of(step.fn.operand_dtype(i)));
     writes(step.result, size_of(step.fn.result));

@@ -19,15 +19,15 @@ constexpr int64_t kMaxCompiledSteps = 4000;
 
 std::atomic<int64_t> compiled{0};
 
-plan::Plan prepare(ir::Program& program) {
+plan::Plan prepare(std::unique_ptr<ir::Program> program) {
   passes::optimize(program);
-  return plan::make_plan(program);
+  return plan::make_plan(*program);
 }
 
 }  // namespace
 
 Executable::Executable(std::unique_ptr<ir::Program> program, Tiers tiers)
-    : plan_(prepare(*program)), tiers_(tiers), units_(plan_.loops + 1) {
+    : plan_(prepare(std::move(program))), tiers_(tiers), units_(plan_.loops + 1) {
   // Raises here, and not in a worker, if the CPU is too old.
   kernels::vector_kernels();
 }
@@ -37,7 +37,7 @@ Arrays Executable::run(Arrays arguments, const RunOptions& options) {
   const plan::NativeFunction code = compiles ? warm(units_.back(), nullptr, 0) : nullptr;
   Context context(std::move(arguments), options);
   if (code != nullptr) {
-    interp::run_native(plan_, context, code);
+    interp::run_native(plan_, context, *this, code);
   } else {
     const int64_t work = interp::run(plan_, context, compiles ? static_cast<Tiering*>(this) : nullptr);
     if (compiles && runs_.fetch_add(1, std::memory_order_relaxed) >= kHotRuns) {

@@ -180,8 +180,8 @@ int64_t run(const plan::Plan& plan, Context& context, Tiering* tiering) {
   return interpreter.work_outside_loops() + kStepWork * std::ssize(plan.body);
 }
 
-void run_native(const plan::Plan& plan, Context& context, plan::NativeFunction code) {
-  Interpreter(plan, context, nullptr).run(code);
+void run_native(const plan::Plan& plan, Context& context, Tiering& tiering, plan::NativeFunction code) {
+  Interpreter(plan, context, &tiering).run(code);
 }
 
 }  // namespace eddyflow::interp

@@ -20,7 +20,7 @@ class Tiering {
 /// loop stays in the interpreter.
 int64_t run(const plan::Plan& plan, Context& context, Tiering* tiering);
 
-/// Runs code that was compiled for a whole plan.
-void run_native(const plan::Plan& plan, Context& context, plan::NativeFunction code);
+/// Runs code that was compiled for a whole plan. `tiering` is for the loops that it leaves out.
+void run_native(const plan::Plan& plan, Context& context, Tiering& tiering, plan::NativeFunction code);
 
 }  // namespace eddyflow::interp

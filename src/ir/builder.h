@@ -79,6 +79,7 @@ class Builder {
   Instr& new_instr(Op op);
   Value* new_value(Type type, Instr* def, int depth);
   void append(Instr& instr, int depth) { scopes_[depth]->region.instrs.push_back(&instr); }
+  Instr& last() const { return *scopes_.back()->region.instrs.back(); }
   int depth() const { return static_cast<int>(scopes_.size()) - 1; }
 
   std::unique_ptr<Program> finish();

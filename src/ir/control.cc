@@ -71,11 +71,13 @@ Expr choose(Expr condition, absl::FunctionRef<Expr()> first, absl::FunctionRef<E
   return result;
 }
 
-Loop::Loop(Builder& builder) : builder_(builder), instr_(builder.new_instr(Op::kLoop)), depth_(builder.depth()) {
+Loop::Loop(Builder& builder, bool spares_memory)
+    : builder_(builder), instr_(builder.new_instr(Op::kLoop)), depth_(builder.depth()) {
   test_.repeats = body_.repeats = true;
+  instr_.spares_memory = spares_memory;
 }
 
-Expr Loop::carry(Expr initial, Type type) {
+Expr Loop::carry(Expr initial, Type type, Role role) {
   if (type.boxed) initial = box(initial);
   for (int axis = 0; axis < type.rank(); ++axis) {
     if (type.dims[axis] != nullptr) continue;
@@ -84,6 +86,7 @@ Expr Loop::carry(Expr initial, Type type) {
   }
   Value* param = builder_.new_value(std::move(type), &instr_, depth_ + 1);
   param->index = static_cast<int>(instr_.params.size());
+  param->role = role;
   instr_.params.push_back(param);
   instr_.operands.push_back(initial.value());
   body_.region.yields.push_back(param);
@@ -98,6 +101,23 @@ void Loop::set_next(Expr param, Expr next) {
   body_.region.yields[param.value()->index] = next.value();
 }
 
+Exprs Loop::build(const Exprs& params, absl::FunctionRef<Expr()> test, absl::FunctionRef<Exprs()> body) {
+  Expr condition;
+  {
+    const Builder::Inside inside(builder_, test_);
+    condition = test();
+  }
+  {
+    const Builder::Inside inside(builder_, body_);
+    const Exprs next = body();
+    for (size_t i = 0; i < params.size(); ++i) set_next(params[i], next[i]);
+  }
+  finish(condition);
+  Exprs results;
+  for (const Expr& param : params) results.push_back(result(param));
+  return results;
+}
+
 void Loop::finish(Expr condition) {
   test_.region.yields = {condition.value()};
   instr_.regions.push_back(std::move(test_.region));
@@ -110,6 +130,7 @@ void Loop::finish(Expr condition) {
     Value* result = builder_.new_value(std::move(type), &instr_, depth_);
     result->index = param->index;
     result->is_size = param->is_size;
+    result->role = param->role;
     instr_.results.push_back(result);
   }
   builder_.append(instr_, depth_);

@@ -15,11 +15,11 @@ class Branch {
   /// The value of whichever arm ran. One of the two may be null: then the result must not be read
   /// after that arm.
   Expr join(Expr first, Expr second);
+  /// The same for a type that is given, and whose dimensions exist already.
+  Value* add_result(Type type, const std::array<Expr, 2>& values);
   void finish();
 
  private:
-  Value* add_result(Type type, const std::array<Expr, 2>& values);
-
   Builder& builder_;
   Instr& instr_;
   std::array<Scope, 2> arms_;
@@ -31,7 +31,7 @@ Expr choose(Expr condition, absl::FunctionRef<Expr()> first, absl::FunctionRef<E
 /// Builds a loop. Values may join it until it is finished; a loop that is dropped leaves no trace.
 class Loop {
  public:
-  explicit Loop(Builder& builder);
+  explicit Loop(Builder& builder, bool spares_memory = false);
 
   Scope& test() { return test_; }
   Scope& body() { return body_; }
@@ -40,10 +40,12 @@ class Loop {
 
   /// The parameter for a new carried value. Null dimensions of `type` are carried with it. Call
   /// this outside the loop.
-  Expr carry(Expr initial, Type type);
+  Expr carry(Expr initial, Type type, Role role = Role::kState);
   /// Call this inside the body.
   void set_next(Expr param, Expr next);
   void finish(Expr condition);
+  /// Fills both regions and finishes. The body gives the next value of each of `params`, and this their results.
+  Exprs build(const Exprs& params, absl::FunctionRef<Expr()> test, absl::FunctionRef<Exprs()> body);
   Expr result(Expr param) const { return {builder_, instr_.results[param.value()->index]}; }
 
  private:

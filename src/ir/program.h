@@ -32,6 +32,9 @@ struct Type {
   static Type handle(DType kind, DType element_dtype, std::optional<Shape> element) {
     return {kind, true, {}, element_dtype, std::move(element)};
   }
+  /// The stack for boxes, which like any value is the same however often it is made.
+  static Type stack() { return handle(DType::kVariant, DType::kVariant, std::nullopt); }
+  bool is_stack() const { return *this == stack(); }
   int rank() const { return static_cast<int>(dims.size()); }
   bool is_scalar() const { return !boxed && dims.empty(); }
   /// The number of elements, if it is fixed.
@@ -42,6 +45,14 @@ struct Type {
 
 /// A type that both fit, with null for each dimension on which they differ.
 Type join(const Type& a, const Type& b);
+
+/// What a loop's parameter, and so its result, is for.
+enum class Role : uint8_t {
+  kState,
+  kCounter,    // how many iterations have run
+  kStack,      // values that each iteration adds for a backward loop; it starts empty
+  kCountdown,  // how many of a forward loop's iterations this one has yet to go back through
+};
 
 struct Value {
   int id = 0;
@@ -54,6 +65,7 @@ struct Value {
   int depth = 0;
   /// An int64 scalar that is never negative.
   bool is_size = false;
+  Role role = Role::kState;
   /// A scalar constant is `word`, and any other is `array`.
   Word word = 0;
   Array array;
@@ -142,6 +154,8 @@ struct Instr {
   bool lossless = false;
   /// A branch whose second arm is not worth compiling.
   bool rare_else = false;
+  /// A loop whose gradient should recompute, even if its stacks would fit.
+  bool spares_memory = false;
   int axis = 0;
   Values operands;
   Values results;

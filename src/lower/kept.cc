@@ -41,15 +41,16 @@ Expr LoopKeeper::stack_of(Expr value) {
   if (stack) return stack;
   ir::Builder& builder = value.builder();
   if (value.type().boxed) {
-    const ir::Type type = ir::Type::box(DType::kVariant);
+    const ir::Type type = ir::Type::stack();
     stack = loop_.carry(builder.call("new_stack", ir::Effect::kNone, {}, {type},
                                      [](Call& call) { call.set_object(0, make<BoxStack>()); })[0],
-                        type);
+                        type, ir::Role::kStack);
     const ir::Builder::Inside inside(builder, loop_.body());
     loop_.set_next(stack, builder.call("push", ir::Effect::kNone, {stack, value}, {type}, push_box)[0]);
     return stack;
   }
-  stack = loop_.carry(empty(builder, value.dtype(), {builder.index(0)}), builder.type_of(value.dtype(), {kUnknown}));
+  stack = loop_.carry(empty(builder, value.dtype(), {builder.index(0)}), builder.type_of(value.dtype(), {kUnknown}),
+                      ir::Role::kStack);
   const ir::Builder::Inside inside(builder, loop_.body());
   loop_.set_next(stack,
                  update(resize(stack, {stack.dim(0) + size_of(value)}), window_at(stack.dim(0), value.dims()), value));

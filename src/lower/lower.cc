@@ -24,9 +24,9 @@ struct Frame {
   absl::flat_hash_map<const TensorState*, Expr> values;
   /// By node id and output, so that a graph always gives the same program.
   std::map<std::pair<int64_t, int>, Kept> kept;
-  /// In a loop's body: this iteration's number, and for a backward loop, how many there are.
+  /// In a loop's body: this iteration's number, and for a backward loop, how many are left with it.
   Expr iteration;
-  Expr iterations;
+  Expr remaining;
   /// Empty if the region always fails.
   std::optional<Exprs> results;
 };
@@ -101,8 +101,8 @@ class Lowerer final : Reader {
   bool follows(const Region& arm) const override { return open_frame(arm) != nullptr; }
   Expr position_in(const Region& body) const override {
     const Frame* frame = open_frame(body);
-    ensure(frame != nullptr && frame->iterations, "a loop's values are read in a backward loop");
-    return frame->region->reversed == body.reversed ? frame->iteration : frame->iterations - 1 - frame->iteration;
+    ensure(frame != nullptr && frame->remaining, "a loop's values are read in a backward loop");
+    return frame->region->reversed == body.reversed ? frame->iteration : frame->remaining - 1;
   }
 
   /// The value of a tensor. For a ref, that is the variable's handle.
@@ -262,11 +262,15 @@ class Lowerer final : Reader {
 
   bool try_loop(const Node& node, const std::vector<size_t>& slots, const Exprs& initial,
                 std::vector<ir::Type>& types) {
-    ir::Loop loop(builder_);
+    ir::Loop loop(builder_, swaps_memory(node));
     Frame test = inner_frame(*node.regions[0]);
     Frame body = inner_frame(*node.regions[1]);
-    body.iteration = loop.carry(builder_.index(0), {.dtype = int64});
-    if (is_backward_loop(node)) body.iterations = read(*node.inputs.back().state());
+    body.iteration = loop.carry(builder_.index(0), {.dtype = int64}, ir::Role::kCounter);
+    const Expr iterations = is_backward_loop(node) ? read(*node.inputs.back().state()) : Expr();
+    if (iterations) {
+      body.remaining =
+          loop.carry(iterations, {.dtype = int64}, body.region->reversed ? ir::Role::kCountdown : ir::Role::kState);
+    }
     Exprs params;
     for (size_t j = 0; j < slots.size(); ++j) {
       const bool unchanged = body.region->results[slots[j]].state() == body.region->params[slots[j]].state();
@@ -278,8 +282,8 @@ class Lowerer final : Reader {
     };
 
     Expr condition = builder_.truth(false);
-    if (const ir::Builder::Inside inside(builder_, loop.test()); body.iterations) {
-      condition = body.iteration < body.iterations;
+    if (const ir::Builder::Inside inside(builder_, loop.test()); iterations) {
+      condition = body.remaining > 0;
     } else {
       bind_params(test);
       lower_region(test, [&] { return Exprs{condition = as_condition(read(*test.region->results[0].state()))}; });
@@ -296,6 +300,7 @@ class Lowerer final : Reader {
       }
       if (!stable) return false;
       loop.set_next(body.iteration, body.iteration + 1);
+      if (iterations) loop.set_next(body.remaining, body.remaining - 1);
       for (size_t j = 0; j < slots.size(); ++j) {
         if (!loop.is_invariant(params[j])) loop.set_next(params[j], next[j]);
       }
@@ -309,7 +314,7 @@ class Lowerer final : Reader {
     for (size_t j = 0; j < slots.size(); ++j) {
       bind(*node.outputs[slots[j]].state(), loop.is_invariant(params[j]) ? params[j] : loop.result(params[j]));
     }
-    bind(*node.outputs.back().state(), body.iterations ? body.iterations : loop.result(body.iteration));
+    bind(*node.outputs.back().state(), iterations ? iterations : loop.result(body.iteration));
     return true;
   }
 

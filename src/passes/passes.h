@@ -5,10 +5,14 @@
 namespace eddyflow::passes {
 
 /// Runs every pass, in order. The result holds only what the planner accepts.
-void optimize(ir::Program& program);
+void optimize(std::unique_ptr<ir::Program>& program);
 
 /// Drops instructions, branch results and carried values that no effect depends on.
 void eliminate_dead_code(ir::Program& program);
+
+/// Bounds what a loop saves for its gradient. Past the budget it keeps only checkpoints, from which
+/// the backward loop runs it again one segment at a time. It expects no dead code, and leaves none.
+void checkpoint_loops(std::unique_ptr<ir::Program>& program);
 
 /// Turns every map, view, update and reduction of tensors into a kernel. A map whose uses all lie
 /// in one kernel is computed there, and a view becomes the addressing of whoever reads it.

@@ -5,17 +5,18 @@
 
 namespace eddyflow::passes {
 
-void optimize(ir::Program& program) {
+void optimize(std::unique_ptr<ir::Program>& program) {
   const auto report = [&](const char* stage) {
-    if (settings().dump) fmt::print(stderr, "-- after {}\n{}", stage, ir::to_string(program));
-    ir::verify(program);
+    if (settings().dump) fmt::print(stderr, "-- after {}\n{}", stage, ir::to_string(*program));
+    ir::verify(*program);
   };
-  // First, so that a dead use does not keep a map from fusing.
-  eliminate_dead_code(program);
+  // First, so that a dead use neither counts as saved nor keeps a map from fusing.
+  eliminate_dead_code(*program);
   report("lowering");
-  fuse(program);
+  checkpoint_loops(program);
+  fuse(*program);
   // Fusion leaves behind the instructions that it absorbed.
-  eliminate_dead_code(program);
+  eliminate_dead_code(*program);
   report("fusion");
 }
 

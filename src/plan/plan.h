@@ -117,7 +117,7 @@ struct RuntimeCall {
 struct If {
   Slot condition;
   std::array<Block, 2> arms;
-  /// The second arm holds no branch or loop, and is not worth compiling.
+  /// The second arm is not worth compiling, though a loop in it may be.
   bool rare_else;
 };
 
@@ -150,7 +150,7 @@ struct Plan {
 /// Plans a program that has been through the passes.
 Plan make_plan(const ir::Program& program);
 
-/// The steps of a block, with those of its branches and loops.
+/// The steps of a block, with those of its branches and loops but for rare arms.
 int64_t count_steps(const Block& block);
 
 }  // namespace eddyflow::plan

@@ -264,11 +264,13 @@ Plan make_plan(const ir::Program& program) {
 int64_t count_steps(const Block& block) {
   int64_t count = 0;
   for (const Step& step : block) {
-    count += std::visit(
-        Overloaded{[](const If& branch) { return count_steps(branch.arms[0]) + count_steps(branch.arms[1]); },
-                   [](const Loop& loop) { return count_steps(loop.test) + count_steps(loop.body); },
-                   [](const auto& /*leaf*/) { return int64_t{1}; }},
-        step.action);
+    count += std::visit(Overloaded{[](const If& branch) {
+                                     return count_steps(branch.arms[0]) +
+                                            (branch.rare_else ? 1 : count_steps(branch.arms[1]));
+                                   },
+                                   [](const Loop& loop) { return count_steps(loop.test) + count_steps(loop.body); },
+                                   [](const auto& /*leaf*/) { return int64_t{1}; }},
+                        step.action);
   }
   return count;
 }

@@ -19,7 +19,7 @@ struct Planned {
     const Scoped current(graph::thread_graph(), &graph);
     const lower::Signature signature{.graph = &graph, .fetches = build(), .all_effects = true};
     program = lower_graph(signature, lower::Schedule(signature), {}, nullptr, api::kBoundary);
-    passes::optimize(*program);
+    passes::optimize(program);
     plan = plan::make_plan(*program);
   }
 

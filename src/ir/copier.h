@@ -1,0 +1,38 @@
+#pragma once
+
+#include "ir/control.h"
+
+namespace eddyflow::ir {
+
+/// Builds an unfused program again. A pass that changes a program's structure overrides `copy`.
+/// An instruction may be copied many times, and its results then stand for the latest copy's.
+class Copier {
+ public:
+  explicit Copier(const Program& source) : copies_(source.values.size()) {}
+  virtual ~Copier() = default;
+
+  Builder builder;
+
+  /// Copies the instructions, and gives the yields.
+  Exprs copy_region(const Region& region);
+  virtual void copy(const Instr& instr);
+
+  Expr find(const Value* value);
+  Exprs find(const Values& values);
+  void bind(const Value* value, Expr copy);
+  /// The type for a copy of `value`. Dimensions that its own call makes are null.
+  Type type_like(const Value* value);
+
+  /// Gives `loop` a parameter for each of `original`'s, which those then stand for.
+  Exprs carry(Loop& loop, const Instr& original, const Exprs& initial);
+  /// Binds each of `results` to the value of whichever arm ran.
+  void join(Branch& branch, const Values& results, const std::array<Exprs, 2>& yields);
+
+ private:
+  void copy_branch(const Instr& instr);
+  void copy_loop(const Instr& instr);
+
+  std::vector<Expr> copies_;
+};
+
+}  // namespace eddyflow::ir
