@@ -32,30 +32,33 @@ struct Sample {
   Expr blocks;
 };
 
+/// Moves the op's stream on, and gives where it stood as a generator's state. The drawing itself is
+/// then without effects, so a long loop need not remember what it drew.
+Expr reserve(const Lowering& l, Expr blocks) {
+  const auto own_stream = [&] { return make<RandomState>(l.attr<int64_t>("seed"), l.attr<int64_t>("seed2")); };
+  const bool has_stream = l.input_count() == std::ssize(l.node.op->inputs);
+  const Expr stream = has_stream ? l.raw(l.input_count() - 1) : l.resource(own_stream);
+  return l.builder.call("reserve", Effect::kOrdered, {stream, blocks}, {l.builder.type_of(int64, {3})}, [](Call& call) {
+    const Philox first = call.as<RandomState>(0).reserve(call.integer(1));
+    std::ranges::copy(std::array{first.block, first.stream, first.key}, call.allocate(0).elements<uint64_t>().begin());
+  })[0];
+}
+
 Expr draw(const Lowering& l, Sample sample) {
   require_shape(sample.dims);
-  const ir::Type type{.dtype = sample.dtype, .dims = values_of(sample.dims)};
-  const int last = l.input_count() - 1;
+  const bool is_state = !is_stateless(l) || l.attr<bool>("seed_is_state");
+  const Expr seed = is_stateless(l)
+                        ? l.ranked(l.input_count() - 1, 1)
+                        : reserve(l, sample.blocks ? sample.blocks : product(l.builder, sample.dims) * kBlocksPerValue);
+  const int length = is_state ? 3 : 2;
+  require(eq(seed.dim(0), length), "`seed` must have shape [{}], but has shape {}", {length, seed.dims()});
   const int source = static_cast<int>(sample.parameters.size());
-  Exprs operands = std::move(sample.parameters);
-  if (is_stateless(l)) {
-    const bool is_state = l.attr<bool>("seed_is_state");
-    const Expr seed = l.ranked(last, 1);
-    const int length = is_state ? 3 : 2;
-    require(eq(seed.dim(0), length), "`seed` must have shape [{}], but has shape {}", {length, seed.dims()});
-    operands.push_back(cast(seed, int64));
-    return l.builder.call(l.node.op->name, Effect::kNone, operands, {type}, [=, fill = sample.fill](Call& call) {
-      const ArrayView given = call.view(source);
-      const std::span<const uint64_t> seeds = given.elements<uint64_t>();
-      fill(is_state ? from_state(given) : Philox::from_seeds(seeds[0], seeds[1]), call, call.allocate(0));
-    })[0];
-  }
-  const auto own_stream = [&] { return make<RandomState>(l.attr<int64_t>("seed"), l.attr<int64_t>("seed2")); };
-  operands.push_back(l.input_count() == std::ssize(l.node.op->inputs) ? l.raw(last) : l.resource(own_stream));
-  operands.push_back(sample.blocks ? sample.blocks : product(l.builder, sample.dims) * kBlocksPerValue);
-  return l.builder.call(l.node.op->name, Effect::kOrdered, operands, {type}, [source, fill = sample.fill](Call& call) {
-    const ArrayView out = call.allocate(0);
-    fill(call.as<RandomState>(source).reserve(call.integer(source + 1)), call, out);
+  sample.parameters.push_back(cast(seed, int64));
+  const ir::Type type{.dtype = sample.dtype, .dims = values_of(sample.dims)};
+  return l.builder.call(l.node.op->name, Effect::kNone, sample.parameters, {type}, [=, fill = sample.fill](Call& call) {
+    const ArrayView given = call.view(source);
+    const std::span<const uint64_t> seeds = given.elements<uint64_t>();
+    fill(is_state ? from_state(given) : Philox::from_seeds(seeds[0], seeds[1]), call, call.allocate(0));
   })[0];
 }
 

@@ -129,6 +129,7 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
     (V1, (_TOP, "python.ops.control_flow_ops"), "control_flow", "tuple=gated_v1"),
     (BOTH, ("python.ops.control_flow_ops",), "control_flow", "with_dependencies"),
     (BOTH, (_TOP, "python.ops.control_flow_ops"), "branches", "case switch_case"),
+    (BOTH, (_TOP,), "vectorized", "vectorized_map"),
     (V2, (_TOP,), "branches", "cond"),
     (V1, (_TOP,), "branches", _v1("cond")),
     (BOTH, ("python.ops.control_flow_ops",), "branches", _v1("cond")),
