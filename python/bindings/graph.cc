@@ -63,6 +63,9 @@ void bind_graph(nb::module_& module) {
           [](Graph& self, Region* region) { self.region = region; }, kBorrowed)
       .def_prop_ro(
           "_root", [](Graph& self) { return &self.root(); }, kBorrowed)
+      .def_prop_rw(
+          "_ordered", [](const Graph& self) { return self.region->ordered; },
+          [](Graph& self, bool ordered) { self.region->ordered = ordered; })
       .def("_nodes", &Graph::nodes, kBorrowed)
       .def("_find", &Graph::find, kBorrowed)
       .def("unique_name", &Graph::unique_name, nb::arg("name"), nb::arg("mark_as_used") = true)

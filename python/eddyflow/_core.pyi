@@ -40,6 +40,7 @@ class Graph:
     _name_scope: str
     _device: str
     _finalized: bool
+    _ordered: bool
     _control_inputs: list[Node]
     _region: Region
     _root: Region

@@ -119,6 +119,7 @@ class Copier {
 
   Tensors copy_region(const Region& region, const Tensors& params) {
     regions_[&region] = graph_.region;
+    graph_.region->ordered = region.ordered;
     for (size_t i = 0; i < params.size(); ++i) tensors_[region.params[i].state()] = params[i];
     copy_nodes(region);
     return find(region.results);
@@ -172,12 +173,13 @@ Tensors copy_graph(const std::shared_ptr<const graph::Graph>& function, Copies i
     copier.copy_nodes(function->root());
     return copier.find(results);
   };
-  if (graph.region->ordered) return copy_all();
+  const bool ordered = function->root().ordered;
+  if (graph.region->ordered == ordered) return copy_all();
 
-  // In a session's graph only what is needed runs. A branch that is always taken keeps the order.
+  // A branch that is always taken gives the copy its own rule for effects.
   Tensors copies;
   const auto arm = [&](int index) {
-    graph.region->ordered = true;
+    graph.region->ordered = ordered;
     if (index == 0) copies = copy_all();
     return Tensors();
   };

@@ -72,7 +72,7 @@ Trace::Trace(std::shared_ptr<const graph::Graph> graph, Tensors params, Tensors 
 Runner& Trace::runner() {
   const std::lock_guard lock(mutex_);
   if (!runner_)
-    runner_.emplace(lower::Signature{graph_.get(), params_, results_, {}, /*all_effects=*/true},
+    runner_.emplace(lower::Signature{graph_.get(), params_, results_, {}, /*all_effects=*/graph_->root().ordered},
                     std::make_shared<Resources>());
   return *runner_;
 }

@@ -17,26 +17,49 @@ bool is_in_loop(const Region* region) {
   return is_finished(region) && (region->kind == Region::Kind::kBody || is_in_loop(region->parent));
 }
 
+/// Whether `inner` is, or lies inside, `outer` or a region that runs beside it.
+bool runs_within(const Region* inner, const Region& outer) {
+  return inner != nullptr && (inner->origin == outer.origin || runs_within(inner->parent, outer));
+}
+
 bool passes_gradient(const Node& node) {
   const auto* rule = node.gradient().target<void (*)(Backprop&)>();
   return rule != nullptr && *rule == pass_gradient;
 }
 
+void add_all_used(const Region& region, Tensors& used) {
+  used.insert(used.end(), region.results.begin(), region.results.end());
+  for (const Node* node : region.nodes) {
+    used.insert(used.end(), node->inputs.begin(), node->inputs.end());
+    for (const Region* inner : node->regions) add_all_used(*inner, used);
+  }
+}
+
+/// What else TensorFlow gives a gradient, of zeros, if an output of `node` has one.
+Tensors loose_predecessors(const Node& node) {
+  if (node.op->name == "StopGradient" && is_in_loop(node.region)) return node.inputs;
+  if (!is_loop(node) || !(node.region->graph->is_function() || is_backward_loop(node))) return {};
+  Tensors used = node.inputs;
+  add_all_used(*node.regions[1], used);
+  const Tensors& forward = node.regions[1]->origin->params;
+  used.insert(used.end(), forward.begin(), forward.end());
+  return used;
+}
+
 /// The tensors that a gradient passes on to from `tensor`, an output of `node`.
-Tensors predecessors(const TensorState& tensor, const Node& node, bool through_stops) {
+Tensors predecessors(const TensorState& tensor, const Node& node) {
   if (const auto index = graph::param_index(tensor)) {
     if (!is_finished(node.region)) return {};
     return {node.region->owner->inputs[*index], node.region->results[*index]};
   }
   if (is_loop(node)) return {node.regions[1]->params[tensor.index]};
   if (is_branch(node)) return {node.regions[0]->results[tensor.index], node.regions[1]->results[tensor.index]};
-  const bool passes_stop = through_stops && node.op->name == "StopGradient" && is_in_loop(node.region);
-  return node.gradient() || passes_stop ? node.inputs : Tensors();
+  return node.gradient() ? node.inputs : Tensors();
 }
 
 }  // namespace
 
-Activity::Activity(const Request& request, Producer producer, bool through_stops) {
+Activity::Activity(const Request& request, Producer producer, bool loosely) {
   Users users;
   std::vector<const TensorState*> pending;
   for (const Tensor& target : request.targets) {
@@ -47,7 +70,10 @@ Activity::Activity(const Request& request, Producer producer, bool through_stops
     const TensorState* tensor = pending.back();
     pending.pop_back();
     const Node* node = producer(*tensor);
-    for (const Tensor& input : node == nullptr ? Tensors() : predecessors(*tensor, *node, through_stops)) {
+    if (node == nullptr) continue;
+    Tensors inputs = predecessors(*tensor, *node);
+    if (loosely) std::ranges::copy(loose_predecessors(*node), std::back_inserter(inputs));
+    for (const Tensor& input : inputs) {
       if (!is_differentiable(*input.state())) continue;
       const auto [entry, is_new] = users.try_emplace(input.state());
       entry->second.push_back(tensor);
@@ -92,12 +118,25 @@ void Activity::add_node(const Node* node) {
   if (!added_.insert(node).second) return;
   const bool nested = is_finished(node->region);
   nodes_[nested ? node->region : nullptr].push_back(node);
+  if (!node->regions.empty()) kin_[node->regions.back()->origin].push_back(node);
   if (nested) add_node(node->region->owner);
 }
 
 std::span<const Node* const> Activity::nodes(const Region* region) const {
   const auto found = nodes_.find(region);
   return found == nodes_.end() ? std::span<const Node* const>() : found->second;
+}
+
+std::vector<const Node*> Activity::mirrored_from(const Region& region) const {
+  std::vector<const Node*> found;
+  for (const Node* node : nodes(&region)) {
+    if (node->regions.empty()) continue;
+    for (const Node* other : kin_.at(node->regions.back()->origin)) {
+      if (runs_within(region.parent, *other->region) && std::ranges::count(found, other) == 0) found.push_back(other);
+    }
+  }
+  std::ranges::sort(found, std::greater(), &Node::id);
+  return found;
 }
 
 Tensors Activity::captures(const Node& node) const {
@@ -112,7 +151,7 @@ void Activity::collect_captures(const Node& owner, const Region& region, Tensors
   const auto consider = [&](const Tensor& tensor) {
     const Node* home = tensor.state()->node;
     const bool inside = home != nullptr && std::ranges::any_of(owner.regions, [&](const Region* own) {
-                          return own->encloses(*home->region);
+                          return runs_within(home->region, *own);
                         });
     if (is_active(tensor) && !inside && seen.insert(tensor.state()).second) found.push_back(tensor);
   };
@@ -121,6 +160,10 @@ void Activity::collect_captures(const Node& owner, const Region& region, Tensors
     // The gradient of a saved tensor goes back one iteration at a time, and not as a sum.
     if (!is_saved(*node)) std::ranges::for_each(node->inputs, consider);
     for (const Region* inner : node->regions) collect_captures(owner, *inner, found, seen);
+  }
+  for (const Node* outer : mirrored_from(region)) {
+    std::ranges::for_each(outer->inputs, consider);
+    std::ranges::for_each(captures(*outer), consider);
   }
 }
 

@@ -9,8 +9,8 @@ namespace eddyflow::autodiff {
 /// Finds the tensors that lie on a path from a source to a target, and the ops that make them.
 class Activity {
  public:
-  /// With `through_stops`, a path inside a loop may pass a StopGradient.
-  Activity(const Request& request, Producer producer, bool through_stops = false);
+  /// With `loosely`, a path may go wherever TensorFlow's loops pass zeros back.
+  Activity(const Request& request, Producer producer, bool loosely = false);
 
   bool is_active(const Tensor& tensor) const { return tensors_.contains(tensor.state()); }
   /// Whether the tensor is a source under another name, and its whole gradient will be rows.
@@ -19,6 +19,9 @@ class Activity {
   std::span<const graph::Node* const> nodes(const graph::Region* region) const;
   /// The active tensors from outside a loop or branch that its regions use.
   Tensors captures(const graph::Node& node) const;
+  /// The loops and branches around `region` that a backward one inside it runs beside, latest first:
+  /// the gradient was taken in there, of something that ran outside.
+  std::vector<const graph::Node*> mirrored_from(const graph::Region& region) const;
 
  private:
   using Users = absl::flat_hash_map<const graph::TensorState*, absl::InlinedVector<const graph::TensorState*, 2>>;
@@ -31,6 +34,8 @@ class Activity {
   absl::flat_hash_set<const graph::TensorState*> gathered_;
   absl::flat_hash_set<const graph::Node*> added_;
   absl::flat_hash_map<const graph::Region*, std::vector<const graph::Node*>> nodes_;
+  /// The active loops and branches, by the origin of their last region.
+  absl::flat_hash_map<const graph::Region*, std::vector<const graph::Node*>> kin_;
 };
 
 }  // namespace eddyflow::autodiff

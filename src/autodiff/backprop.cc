@@ -48,10 +48,8 @@ class Sweep {
       const graph::LocationScope location(node->location, /*forced=*/node->region != nullptr);
       const graph::NameScope scope(graph::current_graph(),
                                    (node->name.empty() ? node->op->name : node->name) + "_grad");
-      if (is_loop(*node)) {
-        loop(*node);
-      } else if (is_branch(*node)) {
-        branch(*node);
+      if (!node->regions.empty()) {
+        control(*node, consume_outputs(*node));
       } else if (node->gradient()) {
         op(*node);
       }
@@ -59,6 +57,8 @@ class Sweep {
   }
 
  private:
+  using Sums = absl::flat_hash_map<const TensorState*, Gradient>;
+
   Gradient take(const Tensor& tensor) {
     auto entry = sums_.extract(tensor.state());
     return entry.empty() ? Gradient() : std::move(entry.mapped());
@@ -87,9 +87,36 @@ class Sweep {
     }
   }
 
-  void op(const Node& node) {
+  Gradients consume_outputs(const Node& node) {
     Gradients upstream;
     for (const Tensor& output : node.outputs) upstream.push_back(consume(output));
+    return upstream;
+  }
+
+  void control(const Node& node, Gradients upstream) {
+    is_loop(node) ? loop(node, std::move(upstream)) : branch(node, upstream);
+  }
+
+  /// What a region owes to the insides of a loop or branch around it cannot leave the region, since
+  /// that runs another number of times. So it goes back through that loop or branch right here.
+  void run_inside(const Region& region) {
+    const std::vector<const Node*> outer = activity_.mirrored_from(region);
+    Sums owed_by_others;
+    for (auto sum = outer.empty() ? sums_.end() : sums_.begin(); sum != sums_.end();) {
+      const Node* home = sum->first->node;
+      const auto holds_it = [&](const Node* node) {
+        return std::ranges::any_of(node->regions, [&](const Region* own) { return own->encloses(*home->region); });
+      };
+      const auto current = sum++;
+      if (home != nullptr && std::ranges::any_of(outer, holds_it)) owed_by_others.insert(sums_.extract(current));
+    }
+    run(&region);
+    for (const Node* node : outer) control(*node, Gradients(node->outputs.size()));
+    sums_.merge(owed_by_others);
+  }
+
+  void op(const Node& node) {
+    Gradients upstream = consume_outputs(node);
     if (std::ranges::none_of(upstream, &Gradient::defined)) return;
     std::vector<bool> wanted;
     for (const Tensor& input : node.inputs) wanted.push_back(is_active(input));
@@ -100,7 +127,7 @@ class Sweep {
     for (size_t i = 0; i < results.size(); ++i) accumulate(node.inputs[i], std::move(results[i]));
   }
 
-  void loop(const Node& forward) {
+  void loop(const Node& forward, Gradients upstream) {
     const Region& body = *forward.regions[1];
     const Tensors captures = activity_.captures(forward);
     graph::LoopSpec spec{
@@ -109,7 +136,7 @@ class Sweep {
     for (size_t i = 0; i < body.params.size(); ++i) {
       if (!is_active(body.params[i])) continue;
       carried.push_back(i);
-      spec.initial.push_back(consume(forward.outputs[i]).dense(forward.outputs[i]));
+      spec.initial.push_back(std::move(upstream[i]).dense(forward.outputs[i]));
       spec.invariants.push_back(body.params[i].shape());
     }
     std::ranges::copy(take_all(captures), std::back_inserter(spec.initial));
@@ -122,7 +149,7 @@ class Sweep {
     const auto backward_body = [&](const Tensors& params) {
       accumulate_all(captures, std::span(params).subspan(carried.size()));
       for (size_t j = 0; j < carried.size(); ++j) accumulate(body.results[carried[j]], params[j]);
-      run(&body);
+      run_inside(body);
       Tensors next;
       for (const size_t i : carried) next.push_back(take(body.params[i]).dense(body.params[i]));
       std::ranges::copy(take_all(captures), std::back_inserter(next));
@@ -134,10 +161,8 @@ class Sweep {
     for (size_t j = 0; j < carried.size(); ++j) accumulate(forward.inputs[carried[j]], backward.outputs[j]);
   }
 
-  void branch(const Node& forward) {
+  void branch(const Node& forward, const Gradients& upstream) {
     const Tensors captures = activity_.captures(forward);
-    Gradients upstream;
-    for (const Tensor& output : forward.outputs) upstream.push_back(consume(output));
     // Each arm adds to the sums so far, so that an arm with nothing to add costs nothing.
     Gradients before;
     for (const Tensor& capture : captures) before.push_back(take(capture));
@@ -146,7 +171,7 @@ class Sweep {
       const Region& arm = *forward.regions[index];
       for (size_t j = 0; j < captures.size(); ++j) accumulate(captures[j], before[j]);
       for (size_t i = 0; i < upstream.size(); ++i) accumulate(arm.results[i], upstream[i]);
-      run(&arm);
+      run_inside(arm);
       return take_all(captures);
     };
     accumulate_all(captures, build_branch(*graph::current_graph(), forward.inputs[0], backward_arm, &forward).outputs);
@@ -155,7 +180,7 @@ class Sweep {
   Activity activity_;
   Recomputation recomputation_;
   absl::flat_hash_set<const TensorState*> sources_;
-  absl::flat_hash_map<const TensorState*, Gradient> sums_;
+  Sums sums_;
 };
 
 void check_reachable(const Tensor& source) {
@@ -223,6 +248,12 @@ Gradients backpropagate(const Request& request, Producer producer) {
 
   Gradients gradients;
   for (const Tensor& source : sources) gradients.push_back(with_shape_of(source, sweep.consume(source)));
+  if (graph::current_graph() == nullptr || std::ranges::all_of(gradients, &Gradient::defined)) return gradients;
+
+  const Activity loose({targets, {}, sources}, producer, /*loosely=*/true);
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    if (loose.is_active(sources[i]) && !sweep.is_active(sources[i])) gradients[i] = Gradient().dense(sources[i]);
+  }
   return gradients;
 }
 
@@ -233,17 +264,7 @@ Gradients graph_gradients(const Request& request, const Tensors& stops) {
   absl::flat_hash_set<const TensorState*> stopped;
   for (const Tensor& stop : stops) stopped.insert(stop.state());
   const auto producer = [&](const TensorState& tensor) { return stopped.contains(&tensor) ? nullptr : tensor.node; };
-  Gradients gradients = backpropagate(request, producer);
-  if (graph->is_function() || std::ranges::all_of(gradients, &Gradient::defined)) return gradients;
-
-  // TensorFlow 1 gives zeros, and not None, for what only a stop_gradient inside a loop cuts off.
-  const Activity cut({request.targets, {}, request.sources}, producer, /*through_stops=*/true);
-  const Activity uncut({request.targets, {}, request.sources}, producer);
-  for (size_t i = 0; i < gradients.size(); ++i) {
-    const Tensor& source = request.sources[i];
-    if (cut.is_active(source) && !uncut.is_active(source)) gradients[i] = Gradient().dense(source);
-  }
-  return gradients;
+  return backpropagate(request, producer);
 }
 
 }  // namespace eddyflow::autodiff

@@ -47,7 +47,7 @@ int64_t next_node_id() { return node_ids.load(std::memory_order_relaxed); }
 
 int64_t take_node_id() { return node_ids.fetch_add(1, std::memory_order_relaxed); }
 
-Graph::Graph(bool is_function, const Graph* outer) : outer_(outer) {
+Graph::Graph(bool is_function, const Graph* outer) : is_function_(is_function), outer_(outer) {
   region = &regions_.emplace_back();
   region->graph = this;
   region->ordered = is_function;
@@ -115,9 +115,11 @@ Node* Graph::resolve_control_input(Node* node) const {
 void Graph::check_may_leave(const Node& node, const Region& home) const {
   const bool is_arm = home.kind == Region::Kind::kArm;
   // TensorFlow 1 lets an op use a tensor of a branch, if that branch is then taken.
-  if (is_arm && !home.abandoned && !is_function()) return;
-  fail(ErrorCode::kEscaped, "'{}' was made inside a {}, at {}:{}, and cannot be used outside it. {}", node.name,
-       is_arm ? "branch" : "loop", node.location.file == nullptr ? "?" : node.location.file, node.location.line,
+  // So does the branch that holds a call whose effects follow another rule than its caller's.
+  if (is_arm && !home.abandoned && (!is_function() || home.ordered != home.parent->ordered)) return;
+  fail(is_function() ? ErrorCode::kEscaped : ErrorCode::kValue,
+       "'{}' was made inside a {}, at {}:{}, and cannot be used outside it. {}", node.name, is_arm ? "branch" : "loop",
+       node.location.file == nullptr ? "?" : node.location.file, node.location.line,
        is_arm ? "Return it from every branch, and use the result."
               : "Make it a loop variable, or write it to a TensorArray.");
 }

@@ -117,13 +117,13 @@ int64_t take_node_id();
 
 class Graph {
  public:
-  /// A function's graph has ordered effects, and may use the tensors of the graph around it.
+  /// A function's graph starts out ordered, and may use the tensors of the graph around it.
   explicit Graph(bool is_function = false, const Graph* outer = nullptr);
   ~Graph();
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
 
-  bool is_function() const { return root().ordered; }
+  bool is_function() const { return is_function_; }
   /// Whether this graph's ops may use the tensors of `other`.
   bool sees(const Graph& other) const { return this == &other || (outer_ != nullptr && outer_->sees(other)); }
   const Region& root() const { return regions_.front(); }
@@ -167,6 +167,7 @@ class Graph {
   Node* resolve_control_input(Node* node) const;
   void check_may_leave(const Node& node, const Region& home) const;
 
+  bool is_function_;
   const Graph* outer_;
   std::vector<std::shared_ptr<const Graph>> kept_;
   std::deque<Node> nodes_;

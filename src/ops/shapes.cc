@@ -111,6 +111,9 @@ const Family kFamily([] {
       .gradient(reshape_gradient)
       .moves_strings();
 
+  op("BroadcastArgs").input("s0").input("s1").types(graph::bit(int32) | graph::bit(int64)).lower([](Lowering& l) {
+    l.out(size_vector(l.builder, ir::broadcast_shapes(l.indices(0), l.indices(1)), l.raw(0).dtype()));
+  });
   op("BroadcastTo")
       .input("input")
       .input("shape", Role::kIndex)

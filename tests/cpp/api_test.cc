@@ -34,6 +34,28 @@ TEST_P(Api, AGrowingLoopWithABranchHasTheRightGradient) {
   }
 }
 
+TEST_P(Api, JacobiansAgreeBetweenATapeAndAFunction) {
+  const auto program = [](const Tensor& x) { return x * x[0]; };
+  const Tensor x = constant({2.0F, 3.0F});
+  GradientTape tape;
+  tape.watch(x);
+  const Floats wanted{4, 0, 3, 2};
+  EXPECT_EQ(tape.jacobian(program(x), {x})[0].values<float>(), wanted);
+  EXPECT_EQ(function([&](const Tensor& in) { return jacobians(program(in), {in})[0]; })(x).values<float>(), wanted);
+}
+
+TEST_P(Api, CustomAndRecomputedGradientsPassThroughAChoice) {
+  const auto slope = function([](const Tensor& index, const Tensor& x) {
+    const auto custom = [&] {
+      return Tensors{custom_gradient(x * x, {x}, [](const Tensor& upstream) { return Tensors{upstream * 7}; })};
+    };
+    const auto recomputed = [&] { return recompute_grad([&] { return Tensors{square(square(x))}; }); };
+    return gradients(switch_case(index, {custom, recomputed})[0], {x})[0];
+  });
+  EXPECT_EQ(slope(0, 2.0F).item<float>(), 7);
+  EXPECT_EQ(slope(5, 2.0F).item<float>(), 32);
+}
+
 TEST_P(Api, ALoopFillsATensorArray) {
   const auto squares = [](const Tensor& n) {
     const auto [_, array] =

@@ -12,6 +12,15 @@
 namespace eddyflow {
 namespace {
 
+/// Visits every instruction but those of rare arms.
+void for_each_common_instr(const ir::Region& region, absl::FunctionRef<void(const ir::Instr&)> visit) {
+  for (const ir::Instr* instr : region.instrs) {
+    visit(*instr);
+    for (const ir::Region& inner : std::span(instr->regions).first(instr->rare_else ? 1 : instr->regions.size()))
+      for_each_common_instr(inner, visit);
+  }
+}
+
 /// The program and the plan of a function without arguments.
 struct Planned {
   explicit Planned(const std::function<Tensors()>& build) {
@@ -39,7 +48,7 @@ struct Planned {
     int count = 0;
     for (const ir::Instr* outer : program->body.instrs) {
       if (outer->op == ir::Op::kLoop)
-        for_each_instr(outer->regions[1], [&](const ir::Instr& inner) { count += inner.op == op ? 1 : 0; });
+        for_each_common_instr(outer->regions[1], [&](const ir::Instr& inner) { count += inner.op == op ? 1 : 0; });
     }
     return count;
   }
@@ -88,7 +97,7 @@ TEST(Tiers, AGrowingLoopAndItsGradientChangeTierMidwayWithTheSameBits) {
                             const Tensor sequence = growing_sequence(seed, constant(500));
                             return Tensors{sequence, gradients(reduce_sum(square(sequence)), {seed})[0]};
                           }),
-                          2);
+                          3);
 }
 
 TEST(Tiers, ProductsAndReductionsHaveTheSameBitsAtEveryVectorWidth) {
@@ -101,7 +110,7 @@ TEST(Tiers, ProductsAndReductionsHaveTheSameBitsAtEveryVectorWidth) {
                             const Tensor end = repeat(100, start, step, start.shape());
                             return Tensors{end, gradients(reduce_sum(square(end)), {weight})[0]};
                           }),
-                          2);
+                          3);
 }
 
 TEST(Programs, AnElementwiseChainIsOneKernelThatReusesItsBuffer) {
@@ -130,7 +139,7 @@ TEST(Programs, AGrowingConcatAppendsAndItsGradientSavesOnlyLengths) {
 
   const Planned both([&] { return build(true); });
   int resized_floats = 0;
-  for_each_instr(both.program->body, [&](const ir::Instr& instr) {
+  for_each_common_instr(both.program->body, [&](const ir::Instr& instr) {
     resized_floats += instr.op == ir::Op::kResize && instr.result()->type.dtype == float32 ? 1 : 0;
   });
   // The rows grow, their gradient shrinks, and the one stack holds lengths.

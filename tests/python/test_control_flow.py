@@ -68,6 +68,27 @@ def gradient_inside(x, w):
     return repeat(3, step, x)
 
 
+def gradient_of_what_ran_outside(x, w, around):
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch([x, w])
+        (y,) = nested(x, w)
+        y = tf.cond(y[0] < 9, lambda: tf.sin(y) * x, lambda: y)
+        first = tape.gradient(y, x)
+
+    def slope(seed):
+        return tf.sin(tape.gradient([y, first], x, [seed, seed * seed]))
+
+    return around(slope, x), slope(y)
+
+
+def in_a_loop(function, x):
+    return repeat(2, lambda i, h: [tf.cond(i > 0, lambda: function(h), lambda: h * 2)], x)
+
+
+def in_a_branch(function, x):
+    return [tf.cond(x[0] < limit, lambda: function(x), lambda: x) for limit in (-9, 9)]
+
+
 PROGRAMS = {
     "grow": (grow, [sample(2), np.int32(5)]),
     "no iterations": (grow, [sample(2), np.int32(0)]),
@@ -89,6 +110,11 @@ def test_loops_and_their_first_two_derivatives(name):
     in_every_way(function, arrays)
     check_gradient(function, arrays)
     check_gradient(gradient_of(function), arrays)
+
+
+@pytest.mark.parametrize("around", [in_a_loop, in_a_branch])
+def test_a_gradient_inside_of_what_ran_outside_has_a_gradient(around):
+    check_gradient(lambda x, w: gradient_of_what_ran_outside(x, w, around), [sample(3), sample(3, 3)], run=traced)
 
 
 def test_a_third_derivative():

@@ -134,3 +134,14 @@ def test_a_tensor_may_not_leave_its_function():
     tf.function(lambda x: leaked.append(x + 1))(tf.constant(1))
     with pytest.raises(TypeError, match="Return it"):
         leaked[0] + 1
+
+
+def test_a_wrapped_function_runs_only_what_its_results_need(tier):
+    def model(x):
+        count = tf.compat.v1.Variable(0.0)
+        count.assign_add(100.0)
+        with tf.control_dependencies([count.assign_add(x)]):
+            return count.read_value()
+
+    wrapped = tf.compat.v1.wrap_function(model, [tf.TensorSpec([])])
+    assert [wrapped(tf.constant(1.0)), tf.function(lambda: wrapped(1.0) + wrapped(1.0))()] == [1, 5]

@@ -197,3 +197,13 @@ def sparse_placeholder(dtype: Any, shape: Any = None, name: str | None = None) -
     return SparseTensor(
         **{part: array_ops.placeholder(spec.dtype, spec.shape, name and f"{name}/{part}") for part, spec in specs}
     )
+
+
+def to_dense(
+    sp_input: Any, default_value: Any = None, validate_indices: bool = True, name: str | None = None
+) -> Tensor:
+    """The indices may come in any order. Of equal ones, the last holds."""
+    with op_scope(name, "SparseToDense", sp_input.values):
+        sparse = SparseTensor.from_value(sp_input)
+        fill = convert_to_tensor(0 if default_value is None else default_value, dtype_hint=sparse.dtype)
+        return ops.TensorScatterUpdate(ops.Fill(sparse.dense_shape, fill), sparse.indices, sparse.values)

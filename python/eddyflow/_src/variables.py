@@ -482,7 +482,7 @@ class _UpdatedVariable(ResourceVariable):
         vars(self).update(vars(variable))
         self.name = "UnreadVariable"
         self._write = write
-        self._waits = write is not None and not write.graph.building_function
+        self._waits = write is not None and not write.graph._ordered
         self._element = self.value() if self._waits else write
 
     def _after_write(self) -> AbstractContextManager[Any]:

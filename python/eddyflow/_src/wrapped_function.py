@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from eddyflow._src import nest
+from eddyflow._src.flows import from_flows, to_flows
 from eddyflow._src.graph import get_default_graph
 from eddyflow._src.tensor import TensorSpec
 from eddyflow._src.tracing import ConcreteFunction
@@ -21,12 +22,16 @@ def wrap_function(fn: Callable[..., Any], signature: Sequence[Any], name: str | 
         return variables[-1]
 
     def traced(*specs: Any) -> Any:
-        get_default_graph()._keeps_variables = True
+        graph = get_default_graph()
+        graph._keeps_variables = True
+        # As in a session, only what the results need runs.
+        graph._ordered = False
         tensors = iter(specs)
         with variable_creator_scope(note):
-            return fn(
+            result = fn(
                 *nest.map_structure(lambda leaf: next(tensors) if isinstance(leaf, TensorSpec) else leaf, signature)
             )
+        return from_flows(result, to_flows(result))
 
     specs = [leaf for leaf in nest.flatten(signature) if isinstance(leaf, TensorSpec)]
     concrete = ConcreteFunction(traced, inspect.signature(traced).bind(*specs), None, may_make_variables=True)
