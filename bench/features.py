@@ -47,6 +47,34 @@ def features(tf: Any) -> dict[str, tuple[Callable[..., Any], Shapes, Shapes]]:
     def lookup(table: Any) -> Any:
         return tf.gather(table, tf.range(table.shape[0] * 2) * 7 % table.shape[0])
 
+    def each_row(step: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        return lambda xs: tf.map_fn(step, xs)
+
+    def reversed_rows(xs: Any) -> Any:
+        count = xs.shape[0]
+        rows = tf.TensorArray(tf.float32, count).unstack(xs)
+        start = 0, tf.TensorArray(tf.float32, 0, dynamic_size=True)
+        return tf.while_loop(
+            lambda i, _: i < count, lambda i, out: (i + 1, out.write(i, rows.read(count - 1 - i))), start
+        )[1].stack()
+
+    def cut_and_join(xs: Any) -> Any:
+        order = tf.range(xs.shape[0]) * 7 % xs.shape[0]
+        array = tf.TensorArray(tf.float32, xs.shape[0], clear_after_read=False).scatter(order, xs)
+        return array.concat(), array.gather(order)
+
+    def running(xs: Any) -> Any:
+        return tf.scan(lambda state, row: state * 0.5 + row, xs)
+
+    def checked(x: Any) -> Any:
+        with tf.control_dependencies([tf.debugging.assert_less(x, 100.0)]):
+            return tf.debugging.check_numerics(x, "x")
+
+    def words(x: Any) -> Any:
+        chosen = tf.gather(["no", "yes"], tf.cast(x > 0, tf.int32))
+        return tf.equal(tf.concat([chosen[1:], chosen[:1]], 0) + "!", "no!")
+
+    rows = [(100, 4)], [(100, 10000)]
     small, large = [(7, 33)], [(1500, 1100)]
     images = [(2, 9, 9, 3), (3, 3, 3, 5)], [(24, 40, 40, 24), (3, 3, 24, 48)]
     sequences = [(50, 3, 20), (20, 20)], [(100, 48, 300), (300, 300)]
@@ -67,6 +95,16 @@ def features(tf: Any) -> dict[str, tuple[Callable[..., Any], Shapes, Shapes]]:
         "conv2d gradient": (gradient(convolve), *images),
         "loop": (recurrence, *sequences),
         "loop gradient": (gradient(recurrence), *sequences),
+        "array read and write": (reversed_rows, *rows),
+        "array gradient": (gradient(reversed_rows), *rows),
+        "array scatter and gather": (cut_and_join, *rows),
+        "map_fn": (each_row(tf.tanh), *rows),
+        "scan": (running, *rows),
+        "scan gradient": (gradient(running), *rows),
+        "numpy_function": (each_row(lambda x: tf.numpy_function(np.negative, [x], x.dtype)), *rows),
+        "py_function gradient": (gradient(lambda x: tf.py_function(tf.sin, [x], x.dtype)), small, large),
+        "assertions": (checked, small, large),
+        "strings": (words, small, [(300, 300)]),
     }
 
 

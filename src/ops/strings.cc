@@ -1,7 +1,6 @@
 // How ops that were written for numbers take strings. Each string stands for its position in a table
 // of all the op's strings; the op runs on those integers, and its results are looked up again.
 
-#include <map>
 #include <numeric>
 
 #include "ops/record.h"
@@ -36,21 +35,29 @@ Array count_from(int64_t first, const Dims& dims) {
 class Table {
  public:
   Tensor add(const Array& strings) {
-    parts_.emplace(end_, &strings.strings());
-    const int64_t first = std::exchange(end_, end_ + std::max<int64_t>(strings.size(), 1));
+    const int64_t first = starts_.back();
+    parts_.emplace_back(strings.strings());
+    starts_.push_back(first + strings.size());
     return graph::eager_tensor(count_from(first, strings.dims()));
   }
 
-  const std::string& at(int64_t position) const {
-    static const std::string empty;
-    if (position == 0) return empty;
-    const auto& [first, strings] = *std::prev(parts_.upper_bound(position));
-    return (*strings)[position - first];
+  Array look_up(const Array& positions) const {
+    std::vector<std::string> strings;
+    strings.reserve(positions.size());
+    size_t part = 0;
+    for (const int64_t position : positions.elements<int64_t>()) {
+      if (position < starts_[part] || position >= starts_[part + 1])
+        part = std::ranges::upper_bound(starts_, position) - starts_.begin() - 1;
+      strings.push_back(parts_[part][position - starts_[part]]);
+    }
+    return Array::of_strings(positions.dims(), std::move(strings));
   }
 
  private:
-  std::map<int64_t, const std::vector<std::string>*> parts_;
-  int64_t end_ = 1;
+  static inline const std::array<std::string, 1> kEmpty;
+  std::vector<std::span<const std::string>> parts_{kEmpty};
+  /// Where each part starts, and then where the last ends.
+  std::vector<int64_t> starts_{0, 1};
 };
 
 Arrays run_on(const OpDef& op, Tensors inputs, const Attrs& attrs = {}) {
@@ -70,39 +77,40 @@ Arrays move_strings(const OpDef& op, const Arrays& inputs, const Attrs& attrs) {
   Arrays results = run_on(op, std::move(positions), attrs);
   const graph::DTypes dtypes = op.output_dtypes(node);
   for (size_t i = 0; i < dtypes.size(); ++i) {
-    Array& result = results[i];
-    if (dtypes[i] != DType::kString) continue;
-    std::vector<std::string> strings;
-    strings.reserve(result.size());
-    for (const int64_t position : result.elements<int64_t>()) strings.push_back(table.at(position));
-    result = Array::of_strings(result.dims(), std::move(strings));
+    if (dtypes[i] == DType::kString) results[i] = table.look_up(results[i]);
   }
   return results;
 }
 
-/// What `combine` gives for each pair of two tensors that are broadcast together.
+/// `x` in the shape that it has beside `other`. A scalar stays as it is.
+Array broadcast_beside(const Array& x, const Array& other) {
+  if (x.rank() == 0 || other.rank() == 0 || x.dims() == other.dims()) return x;
+  static const OpDef& add = graph::find_op("AddV2");
+  Table table;
+  return table.look_up(run_on(add, {table.add(x), graph::eager_tensor(Array::zeros(int64, other.dims()))})[0]);
+}
+
 template <class Result>
-Array combine_pairs(const Array& x, const Array& y, Result (*combine)(const std::string&, const std::string&)) {
-  const auto spread = [](const Array& own, const Array& other) {
-    static const OpDef& add = graph::find_op("AddV2");
-    Array positions = count_from(1, own.dims());
-    if (own.dims() == other.dims()) return positions;
-    return run_on(add, {graph::eager_tensor(positions), graph::eager_tensor(Array::zeros(int64, other.dims()))})[0];
-  };
-  const Array in_x = spread(x, y);
-  const Array in_y = spread(y, x);
-  const auto fill = [&](auto&& out) {
-    std::ranges::transform(in_x.elements<int64_t>(), in_y.elements<int64_t>(), out.begin(),
-                           [&](int64_t i, int64_t j) { return combine(x.strings()[i - 1], y.strings()[j - 1]); });
+Array combine_pairs(const Array& first, const Array& second,
+                    Result (*combine)(const std::string&, const std::string&)) {
+  const Array x = broadcast_beside(first, second);
+  const Array y = broadcast_beside(second, first);
+  const Array& whole = x.rank() == 0 ? y : x;
+  const auto fill = [&](auto out) {
+    const std::span<const std::string> xs = x.strings();
+    const std::span<const std::string> ys = y.strings();
+    for (int64_t i = 0, size = whole.size(); i < size; ++i)
+      *out++ = combine(xs[xs.size() == 1 ? 0 : i], ys[ys.size() == 1 ? 0 : i]);
   };
   if constexpr (std::is_same_v<Result, bool>) {
-    Array truths = Array::uninitialized(boolean, in_x.dims());
-    fill(truths.elements<bool>());
+    Array truths = Array::uninitialized(boolean, whole.dims());
+    fill(truths.elements<bool>().begin());
     return truths;
   } else {
-    std::vector<std::string> strings(in_x.size());
-    fill(strings);
-    return Array::of_strings(in_x.dims(), std::move(strings));
+    std::vector<std::string> strings;
+    strings.reserve(whole.size());
+    fill(std::back_inserter(strings));
+    return Array::of_strings(whole.dims(), std::move(strings));
   }
 }
 

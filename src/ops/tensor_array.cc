@@ -77,14 +77,16 @@ void describe_written(Node& node, Cut::Kind kind) {
   if (kind != Cut::kWhole && api_of(node) == Api::kV2 && whole == Shape{})
     fail(ErrorCode::kValue, "a scalar has no rows to put in a TensorArray");
   const Shape shape = kind == Cut::kRuns ? run_shape(node) : piece_shape(kind, whole);
-  const Shape known = declared_shape(node);
+  // Rows that replace all the elements say what those are, whatever came before.
+  const bool replaces = api_of(node) == Api::kV2 && kind == Cut::kRows;
+  const Shape known = replaces ? node.attrs.get<Shape>("element_shape") : declared_shape(node);
   if (!known.is_compatible_with(shape)) {
     fail(ErrorCode::kValue,
          "Inconsistent shapes: the TensorArray's elements have shape {}, but this one has {}; pass infer_shape=False, "
          "and no element_shape, to let them differ",
          known.to_string(), shape.to_string());
   }
-  node.output().element_shape = node.attrs.get<bool>("infer_shape") ? known.merge_with(shape) : known;
+  node.output().element_shape = replaces || node.attrs.get<bool>("infer_shape") ? known.merge_with(shape) : known;
 }
 
 template <bool kInPlace>
@@ -108,7 +110,8 @@ void lower_write(Lowering& l, Cut::Kind kind) {
     list->write(cut_of(call, kind), call.array(2));
     call.set_object(0, std::move(list));
   };
-  if (kind == Cut::kWhole) routine = with_shortcut(routine, value.type(), in_place ? try_write<true> : try_write<false>);
+  if (kind == Cut::kWhole)
+    routine = with_shortcut(routine, value.type(), in_place ? try_write<true> : try_write<false>);
   const ir::Type after =
       join(before, ir::Type::handle(before.dtype, before.element_dtype, piece_shape(kind, value.type().shape())));
   l.outputs = l.builder.call(l.node.op->name, in_place ? Effect::kOrdered : Effect::kNone,
@@ -259,7 +262,11 @@ const Family kFamily([] {
       .lower(lower_new);
   op("TensorArraySizeV3").input("flow", Role::kList).types(kAnyDType).output(int32).lower(lower_size);
   on_array("TensorArrayCopy").types(kAnyDType).infer(describe_as_input).lower(lower_copy).gradient(pass_gradient);
-  op("TensorArrayGradV3").input("flow", Role::kList).types(kNumeric).infer(describe_as_input).lower(lower_gradient_list);
+  op("TensorArrayGradV3")
+      .input("flow", Role::kList)
+      .types(kNumeric)
+      .infer(describe_as_input)
+      .lower(lower_gradient_list);
 
   add_write(on_array("TensorArrayWriteV3").input("index", Role::kIndex), Cut::kWhole);
   add_write(on_array("TensorArrayScatterV3").input("indices", Role::kIndex), Cut::kChosenRows);

@@ -39,7 +39,7 @@ void Elements::set(int64_t index, Array value) {
   if (!dims_) adopt_shape(value.dtype(), value.dims());
   erase(index);
   highest_ = std::max(highest_, index);
-  if (is_plain(dtype_) && has_usual(value.dims()) && make_room(index)) {
+  if (is_plain(dtype_) && has_usual(value.dims()) && row_bytes_ <= max_copied_bytes_ && make_room(index)) {
     std::memcpy(claim(index), value.buffer().data(), row_bytes_);
   } else {
     others_.emplace(index, std::move(value));
@@ -77,7 +77,7 @@ void Elements::erase(int64_t index) {
 }
 
 void Elements::assign_rows(const Array& value) {
-  *this = Elements(expected_);
+  clear(expected_);
   adopt_shape(value.dtype(), {value.dims().begin() + 1, value.dims().end()});
   if (!is_plain(dtype_)) {
     return for_each_piece({Cut::kRows}, value.dims(), [&](const Piece& row) { set(row.index, piece_of(value, row)); });

@@ -13,8 +13,11 @@ namespace eddyflow {
 /// other shapes, and the first few of a set too sparse to be worth a slab.
 class Elements {
  public:
-  /// `expected` is how many there will be, or 0 if that is not known.
-  explicit Elements(int64_t expected = 0) : expected_(expected) {}
+  /// `expected` is how many there will be, or 0 if that is not known. One of more than
+  /// `max_copied_bytes` is held as it is.
+  explicit Elements(int64_t expected = 0, int64_t max_copied_bytes = Buffer::kMaxBytes)
+      : expected_(expected), max_copied_bytes_(max_copied_bytes) {}
+  void clear(int64_t expected) { *this = Elements(expected, max_copied_bytes_); }
 
   int64_t count() const { return slab_count_ + std::ssize(others_); }
   bool contains(int64_t index) const { return in_slab(index) || (!others_.empty() && others_.contains(index)); }
@@ -55,6 +58,7 @@ class Elements {
   bool make_room(int64_t index);
 
   int64_t expected_;
+  int64_t max_copied_bytes_;
   int64_t highest_ = 0;
   DType dtype_ = float32;
   std::optional<Dims> dims_;

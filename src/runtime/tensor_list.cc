@@ -9,6 +9,8 @@ namespace eddyflow {
 namespace {
 
 constexpr int64_t kMaxSize = std::numeric_limits<int32_t>::max();
+// An eager tensor has a buffer of its own already, so copying a large one saves nothing.
+constexpr int64_t kMaxEagerCopy = 4096;
 
 bool same_from(int axis, const Dims& a, const Dims& b) {
   return std::ranges::equal(std::span(a).subspan(axis), std::span(b).subspan(axis));
@@ -22,7 +24,10 @@ bool same_from(int axis, const Dims& a, const Dims& b) {
 }  // namespace
 
 TensorList::TensorList(DType dtype, int64_t size, Shape element_shape, Rules rules)
-    : dtype_(dtype), rules_(rules), element_shape_(std::move(element_shape)), elements_(size) {
+    : dtype_(dtype),
+      rules_(rules),
+      element_shape_(std::move(element_shape)),
+      elements_(size, rules.api == Api::kEager ? kMaxEagerCopy : Buffer::kMaxBytes) {
   if (size < 0) fail(ErrorCode::kInvalidArgument, "the size of a TensorArray must not be negative, but is {}", size);
   resize(size);
 }
@@ -31,7 +36,8 @@ TensorList::TensorList(DType dtype, int64_t size, Shape element_shape, Rules rul
 void TensorList::fail_index(int64_t index, bool writing) const {
   std::string text;
   if (rules_.api == Api::kV2) {
-    text = fmt::format("Trying to {} element {} in a list with {} elements.", writing ? "modify" : "access", index, size_);
+    text =
+        fmt::format("Trying to {} element {} in a list with {} elements.", writing ? "modify" : "access", index, size_);
   } else if (writing && index >= 0) {
     text = fmt::format("Tried to write to index {} but array is not resizeable and size is: {}.", index, size_);
   } else {
@@ -104,11 +110,12 @@ void TensorList::write(const Cut& cut, const Array& value) {
 void TensorList::replace(const Cut& cut, const Array& value) {
   const int64_t size = cut.kind == Cut::kRows ? value.dims()[0] : std::ssize(cut.numbers);
   if (rules_.api == Api::kEager && !rules_.dynamic_size && size > size_)
-    fail(ErrorCode::kValue, "cannot unstack {} rows into a TensorArray of size {}; pass dynamic_size=True", size, size_);
+    fail(ErrorCode::kValue, "cannot unstack {} rows into a TensorArray of size {}; pass dynamic_size=True", size,
+         size_);
   resize(size);
   cleared_.clear();
   if (cut.kind == Cut::kRows) return elements_.assign_rows(value);
-  elements_ = Elements(size);
+  elements_.clear(size);
   for_each_piece(cut, value.dims(), [&](const Piece& run) { elements_.set(run.index, piece_of(value, run)); });
 }
 
@@ -170,8 +177,10 @@ void TensorList::discard(int64_t index) {
 
 Array TensorList::no_elements(const Shape& hint, int dropped_axes) const {
   const Shape shape = known_shape(hint);
-  if (!shape.has_rank() && rules_.api != Api::kEager)
-    fail(ErrorCode::kInvalidArgument, "cannot join no elements of an unknown rank; give the TensorArray an element_shape");
+  if (!shape.has_rank() && rules_.api != Api::kEager) {
+    fail(rules_.api == Api::kV1 ? ErrorCode::kUnimplemented : ErrorCode::kInvalidArgument,
+         "the TensorArray has size zero, and the rank of its elements is unknown; give it an element_shape");
+  }
   Dims dims = to_dims(shape);
   std::ranges::replace(dims, kUnknown, 0);
   dims.erase(dims.begin(), dims.begin() + std::min<int64_t>(dropped_axes, std::ssize(dims)));

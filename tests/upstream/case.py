@@ -68,7 +68,7 @@ class TestCase(absltest.TestCase):
                 return leaf
             return leaf.numpy() if getattr(leaf, "graph", None) is None else self.evaluate(leaf)
 
-        return tf.nest.map_structure(of_leaf, value.as_list() if isinstance(value, tf.TensorShape) else value)
+        return tf.nest.map_structure(of_leaf, value._sizes if isinstance(value, tf.TensorShape) else value)
 
     def assertAllEqual(self, a, b, msg=None):
         a, b = (np.asarray(self._value(side)) for side in (a, b))

@@ -47,6 +47,8 @@ def _within(*contexts):
                 with context():
                     test(self, *args, **kwargs)
 
+        if len(contexts) > 1:
+            run.runs_in_several_modes = True
         return run
 
     return _decorator(wrap)
@@ -68,13 +70,21 @@ def _is_v2():
 run_deprecated_v1 = deprecated_graph_mode_only = _within(
     lambda: graph_mode() if tf.executing_eagerly() else contextlib.nullcontext()
 )
-run_in_graph_and_eager_modes = run_all_in_graph_and_eager_modes = _within(graph_mode, lambda: using(None))
+run_in_graph_and_eager_modes = _within(graph_mode, lambda: using(None))
 run_v1_only = _skipped_if(_is_v2, "needs TensorFlow 1")
 run_v2_only = _skipped_if(lambda: not _is_v2(), "needs TensorFlow 2")
 run_gpu_only = run_cuda_only = _skipped_if(lambda: True, "needs a GPU")
 enable_control_flow_v2 = _within(lambda: assigned(behavior, "control_flow_v2", True))
 disable_xla = no_xla_auto_jit = disable_tfrt = disable_asan = disable_msan = _within(contextlib.nullcontext)
 assert_no_new_tensors = assert_no_garbage_created = assert_no_new_pyobjects_executing_eagerly = disable_xla
+
+
+def run_all_in_graph_and_eager_modes(case):
+    for name in _test_names(case):
+        test = getattr(case, name)
+        if not name.startswith(("testSkipEager", "test_skip_eager")) and not hasattr(test, "runs_in_several_modes"):
+            setattr(case, name, run_in_graph_and_eager_modes(test))
+    return case
 
 
 def disable_control_flow_v2(reason):
@@ -93,8 +103,8 @@ def with_control_flow_v2(case):
     return case
 
 
-def use_gpu():
+def use_gpu(use_gpu=True):
     return contextlib.nullcontext()
 
 
-force_cpu = use_gpu
+force_cpu = device = use_gpu

@@ -51,6 +51,11 @@ def helpers():
             shape=v1.TensorShape(shape if set_shape else None), dtype=v1.as_dtype(dtype), name=name
         )
 
+    class SessionWithoutCluster(v1.Session):
+        @staticmethod
+        def reset(target):
+            """Tests do this to the cluster above, where nothing can have run."""
+
     def gradients_function(function):
         def differentiate(*arguments, dy=None):
             with v2.GradientTape() as tape:
@@ -67,6 +72,7 @@ def helpers():
         "eager.test": testing,
         "framework.test_util": vars(decorators) | testing | {"TensorFlowTestCase": case.TestCase},
         "eager.context": {"eager_mode": lambda: graph.using(None), "graph_mode": decorators.graph_mode},
+        "client.session": {"Session": SessionWithoutCluster},
         "eager.backprop": {"gradients_function": gradients_function},
         "eager.function": {"defun": defun},
         "framework.function": {"Defun": lambda *dtypes, **options: defun},

@@ -38,16 +38,17 @@ def prefix(message: Any) -> str:
 
 
 def _require(holds: Tensor, claim: str, shown: dict[str, Tensor], data: Any, summarize: Any, message: Any) -> Any:
-    if holds._dims != ():
-        holds = ops.All(holds)
-    if isinstance(holds, EagerTensor) and holds:
+    everywhere = holds if holds._dims == () else ops.All(holds)
+    if isinstance(everywhere, EagerTensor) and everywhere:
         return None
     if data is None:
         data = [] if message is None else [message]
         data.append(f"Condition {claim} did not hold element-wise:")
         for letter, tensor in shown.items():
             data += [f"{letter} ({label(tensor)}) = ", tensor]
-    return Assert(holds, data, None if summarize is None else int(summarize))
+        if isinstance(holds, EagerTensor) and holds.ndim:
+            data.append(f"It first fails at index {np.argwhere(~holds.numpy())[0].tolist()}.")
+    return Assert(everywhere, data, None if summarize is None else int(summarize))
 
 
 def _fail_now_if_constant(compare: Any, claim: str, shown: dict[str, Tensor], data: Any, message: Any) -> None:

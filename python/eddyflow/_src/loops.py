@@ -10,8 +10,10 @@ from eddyflow._src.graph import executing_eagerly, uses_control_flow_v2
 from eddyflow._src.raw import ops
 from eddyflow._src.scopes import name_scope
 from eddyflow._src.shapes import TensorShape
-from eddyflow._src.tensor import Tensor, TensorSpec, constant, convert_to_tensor
+from eddyflow._src.tensor import EagerTensor, Tensor, TensorSpec, constant, convert_to_tensor
 from eddyflow._src.tensor_array import TensorArray
+
+_LEAF_TYPES = frozenset({EagerTensor, TensorArray, int, float, bool})
 
 
 def _converted(state: Any, like: Any) -> Any:
@@ -29,11 +31,14 @@ def _next_state(result: Any, state: Any) -> Any:
     """What the body returned, as a sequence like `state`."""
     if not isinstance(result, (list, tuple)) or (len(state) == 1 and len(result) != 1):
         result = [result]
+    kinds = [*map(type, state)]
+    if kinds == [*map(type, result)] and _LEAF_TYPES.issuperset(kinds):
+        return result
     try:
         assert_same_flows(state, result, "loop_vars")
     except ValueError as error:
         raise ValueError(f"while_loop: the body must return the structure of `loop_vars`. {error}") from None
-    return _converted(result, state)
+    return result
 
 
 def _flow_invariants(leaf: Any, invariant: Any) -> list[TensorShape]:
@@ -83,7 +88,7 @@ def build_loop(
     def step(flows: list[Tensor]) -> list[Tensor]:
         nonlocal returned
         current = from_flows(state, flows)
-        returned = _next_state(body(*current), current)
+        returned = _converted(_next_state(body(*current), current), current)
         return to_flows(returned) + [counter + 1 for counter in flows[count:]]
 
     names = flow_labels(state, labels or nest.paths(state, "loop_vars"))
@@ -93,12 +98,12 @@ def build_loop(
 
 
 def _run_eagerly(cond: Any, body: Any, state: Any, maximum_iterations: Any) -> Any:
-    state = _converted(state, state)
+    """As in TensorFlow, Python values stay what they are until the loop ends."""
     count = 0
     while (maximum_iterations is None or count < maximum_iterations) and cond(*state):
         state = _next_state(body(*state), state)
         count += 1
-    return state
+    return _converted(state, state)
 
 
 def _leaf_invariants(loop_vars: Any, shape_invariants: Any) -> list[Any] | None:

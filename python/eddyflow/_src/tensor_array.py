@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from eddyflow import _core
 from eddyflow._src import dtypes
 from eddyflow._src.dtypes import DType, as_dtype
 from eddyflow._src.graph import Operation, executing_eagerly, uses_control_flow_v2, using
@@ -120,7 +121,7 @@ class TensorArray:
     def _changes_in_place(self) -> bool:
         return self._api == _EAGER and executing_eagerly()
 
-    def _written(self, op: Any, numbers: tuple[Any, ...], value: Any, name: str | None) -> TensorArray:
+    def _written(self, op: _core.Op, numbers: tuple[Any, ...], value: Any, name: str | None) -> TensorArray:
         family = self._family
         if not isinstance(value, Tensor):
             value = convert_to_tensor(value, dtype_hint=family.dtype, name="value")
@@ -130,7 +131,8 @@ class TensorArray:
         api = _V1 if self._api == _V1 else _V2
         known = {"element_shape": family.element_shape, "infer_shape": family.infer_shape}
         flow = op(self.flow, *numbers, value, api=api, name=name, **known)
-        family.element_shape = family.element_shape.merge_with(flow._element_dims)
+        if family.infer_shape:
+            family.element_shape = family.element_shape.merge_with(flow._element_dims)
         return self._with_flow(flow)
 
     def _resized(self, like: Tensor) -> TensorArray:
@@ -157,13 +159,13 @@ class TensorArray:
         lengths = convert_to_tensor(lengths, dtype_hint=dtypes.int64, name="lengths")
         return self._written(ops.TensorArraySplitV3, (lengths,), value, name)._resized(lengths)
 
-    def _taken(self, op: Any, *numbers: Any, **options: Any) -> Tensor:
-        flow = self._flow if self._changes_in_place() else self.flow
-        result: Tensor = op(flow, *numbers, element_shape=self._family.element_shape, **options)
-        return result
+    def _taken(self, op: _core.Op, *numbers: Any, **options: Any) -> Tensor:
+        if self._changes_in_place():
+            return op(self._flow, *numbers)
+        return op(self.flow, *numbers, element_shape=self._family.element_shape, **options)
 
     def read(self, index: Any, name: str | None = None) -> Tensor:
-        if not self._changes_in_place():
+        if self._api != _EAGER or _core.current_graph() is not None:
             return self._taken(ops.TensorArrayReadV3, index, name=name)
         if not self._clears:
             return ops.TensorArrayReadV3(self._flow, index)
@@ -174,14 +176,15 @@ class TensorArray:
         return self._taken(ops.TensorArrayGatherV3, indices, name=name)
 
     def stack(self, name: str | None = None) -> Tensor:
-        is_sized = self._fixed_size is not None and not executing_eagerly()
-        return self._taken(ops.TensorArrayGatherV3, size=self._fixed_size if is_sized else -1, name=name)
+        return self._taken(
+            ops.TensorArrayGatherV3, size=-1 if self._fixed_size is None else self._fixed_size, name=name
+        )
 
     def concat(self, name: str | None = None) -> Tensor:
         return self._taken(ops.TensorArrayConcatV3, name=name)
 
     def size(self, name: str | None = None) -> Tensor:
-        if self._fixed_size is not None:
+        if self._fixed_size is not None and not executing_eagerly():
             return constant(self._fixed_size, dtypes.int32, name=name or "TensorArraySizeV3")
         return ops.TensorArraySizeV3(self._flow if self._changes_in_place() else self.flow, name=name)
 
