@@ -37,6 +37,8 @@ class Variable {
   Tensor scatter_nd_sub(const Operand& indices, const Operand& updates) const;
   Tensor scatter_nd_min(const Operand& indices, const Operand& updates) const;
   Tensor scatter_nd_max(const Operand& indices, const Operand& updates) const;
+  /// Adds 1 to an integer scalar, and gives the value from before. At the limit it raises kOutOfRange.
+  Tensor count_up_to(int64_t limit, SourceLocation where = SourceLocation::current()) const;
 
   DType dtype() const;
   Shape shape() const;

@@ -224,6 +224,7 @@ void pass_gradient(Backprop& backprop) { backprop.set(0, backprop.take_gradient(
 
 bool gathers_rows(const Node& node) {
   if (node.rule) return false;
+  if (node.op->name == "ResourceGather") return true;
   if (node.op->name == "GatherNd") {
     const Shape indices = node.inputs[1].shape();
     return indices.has_rank() && indices.rank() == 2 && indices[1] == 1 && node.attrs.get<int64_t>("batch_dims") == 0;

@@ -11,7 +11,7 @@ void find_distinct(Call& call, const ArrayView& all) {
   const std::span<int64_t> groups = call.allocate(1).elements<int64_t>();
   const Array found = Array::uninitialized(all.dtype, all.dims);
   const std::span<T> distinct = found.elements<T>();
-  absl::flat_hash_map<T, int64_t> seen(std::min<size_t>(keys.size(), size_t{1} << 16));
+  absl::flat_hash_map<T, int64_t> seen(std::min<size_t>(keys.size(), size_t{1} << 20));
   int64_t count = 0;
   for (size_t i = 0; i < keys.size(); ++i) {
     // No NaN equals another, and all of them would share one hash.

@@ -108,6 +108,16 @@ const Family kFamily([] {
     add_tensor_scatter("TensorScatter" + name, fn);
   }
 
+  // A tape keeps an op's inputs. If one were the variable's value, the next update would have to copy it.
+  op("ResourceGather")
+      .input("resource", Role::kVariable)
+      .input("indices", Role::kIndex)
+      .outputs([](const Node& node) { return graph::DTypes{node.input(0).value_dtype()}; })
+      .lower([](Lowering& l) {
+        const Expr table = read_ranked_variable(l, 0);
+        l.out(Selection::along(table, l.in(1), lower::normalize_axis(0, table.rank())).gather());
+      })
+      .gradient([](Backprop& b) { b.set(0, autodiff::Rows{b.upstream(), b.input(1)}); });
   add_gather("GatherNd", /*last_only=*/false, "TensorScatterAdd");
   // Of the slices that an update writes to one place, only the last has a part in the result.
   add_gather("GatherNdLast", /*last_only=*/true, "TensorScatterUpdate");

@@ -28,7 +28,9 @@ Variable::Variable(const Operand& initial_value, const std::string& name, bool t
 }
 
 Tensor Variable::value(SourceLocation where) const { return call_op("ReadVariableOp", {{handle_, where}}); }
-Tensor Variable::sparse_read(const Operand& indices) const { return gather(value(indices.where()), indices); }
+Tensor Variable::sparse_read(const Operand& indices) const {
+  return call_op("ResourceGather", {{handle_, indices.where()}, indices});
+}
 Tensor Variable::gather_nd(const Operand& indices) const {
   return call_op("GatherNd", {value(indices.where()), indices});
 }
@@ -70,6 +72,9 @@ Tensor Variable::scatter_nd_min(const Operand& indices, const Operand& updates) 
 }
 Tensor Variable::scatter_nd_max(const Operand& indices, const Operand& updates) const {
   return update("ResourceScatterNdMax", updates, indices);
+}
+Tensor Variable::count_up_to(int64_t limit, SourceLocation where) const {
+  return call_op("ResourceCountUpTo", {{handle_, where}}, {{"limit", limit}});
 }
 DType Variable::dtype() const { return handle_.state()->element_dtype; }
 Shape Variable::shape() const { return handle_.state()->element_shape; }

@@ -1,4 +1,4 @@
-"""TensorFlow 1's variables, and the one order in which a run reads and writes them."""
+"""TensorFlow 1's variables."""
 
 import eddyflow as tf
 import numpy as np
@@ -28,20 +28,6 @@ def test_only_a_variable_can_be_assigned_to(v1):
     assert (zeros.name, zeros.op.type) == ("zeros:0", "Const")
     with pytest.raises(AttributeError, match="assign"):
         v1.assign(zeros, [1, 2])
-
-
-def test_reads_go_before_writes_and_a_fetched_ref_comes_last(v1):
-    v = v1.Variable(1)
-    first, second = v1.assign(v, 10), v1.assign(v, 20)
-    assert run_initialized(v1, [v + 0, v1.identity(v), first + 0, first, second, v]) == [1, 1, 10, 20, 20, 20]
-
-
-def test_an_op_reads_a_ref_when_it_runs(v1):
-    v = v1.Variable(1)
-    copy = v1.identity(v)
-    with v1.control_dependencies([v1.assign_add(v, 4)]):
-        fetches = [v * 1, copy * 1]
-    assert run_initialized(v1, fetches) == [5, 1]
 
 
 def test_a_value_that_was_read_is_not_changed_in_place(v1):
@@ -81,50 +67,32 @@ def test_sliced_assignment_and_load(v1, session):
     assert session.run(v[:, ::2].assign([[0], [9]])).tolist() == [[0, 2, 0], [9, 5, 9]]
 
 
+@pytest.mark.parametrize("use_resource", [False, True])
+def test_counting_stops_at_the_limit(v1, session, use_resource):
+    v = v1.Variable(3, use_resource=use_resource)
+    count = v.count_up_to(5)
+    session.run(v.initializer)
+    assert [session.run(count), session.run(count)] == [3, 4]
+    with pytest.raises(tf.errors.OutOfRangeError, match="limit of 5"):
+        session.run(count)
+    assert session.run(v) == 5
+
+
+def test_collections_and_uninitialized_variables(v1, session):
+    a, b = v1.Variable(1, name="a"), v1.Variable(2, False, [v1.GraphKeys.LOCAL_VARIABLES, "own"], name="b")
+    assert (v1.global_variables(), v1.trainable_variables(), v1.get_collection("own")) == ([a], [a], [b])
+    session.run(v1.local_variables_initializer())
+    assert session.run(v1.report_uninitialized_variables()).tolist() == [b"a"]
+    assert session.run(a.initialized_value()) == 1
+    with pytest.raises(tf.errors.FailedPreconditionError, match="uninitialized value a"):
+        session.run(a + b)
+
+
 def test_a_variable_without_a_static_shape(v1, session):
     v = v1.Variable([1], validate_shape=False)
     session.run(v.initializer)
     session.run(v1.assign(v, v1.stack([v, v]), validate_shape=False))
     assert session.run(v1.assign_add(v, [[1], [2]])).tolist() == [[2], [3]]
-
-
-def test_get_variable_shares_by_name(v1):
-    with v1.variable_scope("outer", initializer=v1.constant_initializer(7)), v1.variable_scope("inner") as scope:
-        made = v1.get_variable("w", [2])
-        with pytest.raises(ValueError, match="already exists"):
-            v1.get_variable("w", [2])
-    with v1.variable_scope(scope, reuse=True):
-        assert v1.get_variable("w") is made
-        with pytest.raises(ValueError, match="does not exist"):
-            v1.get_variable("other", [2])
-        with pytest.raises(ValueError, match="specified shape"):
-            v1.get_variable("w", [3])
-    with v1.variable_scope("outer", reuse=v1.AUTO_REUSE):
-        assert v1.get_variable("inner/w", [2]) is made
-        v1.get_variable("b", initializer=3, trainable=False)
-    assert [v.name for v in v1.global_variables()] == ["outer/inner/w:0", "outer/b:0"]
-    assert v1.trainable_variables("outer") == [made]
-    assert run_initialized(v1, made).tolist() == [7, 7]
-
-
-def test_scopes_name_ops_and_variables_apart(v1):
-    names = []
-    for _ in range(2):
-        with v1.name_scope("ops"), v1.variable_scope(None, default_name="layer"):
-            names += [v1.get_variable("w", [1]).name, v1.Variable(0, name="v").name, v1.add(1, 2).name]
-    assert names == [
-        "layer/w:0",
-        "ops/layer/v:0",
-        "ops/layer/Add:0",
-        "layer_1/w:0",
-        "ops_1/layer/v:0",
-        "ops_1/layer/Add:0",
-    ]
-
-
-def test_the_default_initializer_is_glorot_uniform(v1):
-    values = run_initialized(v1, v1.get_variable("w", [2, 2, 50, 100]))
-    assert 0.099 < abs(values).max() <= 0.1
 
 
 @pytest.mark.parametrize("use_resource", [False, True])

@@ -11,6 +11,7 @@ from eddyflow._src.errors import either, reject
 from eddyflow._src.graph import executing_eagerly
 from eddyflow._src.host_values import to_array
 from eddyflow._src.math_ops import cast
+from eddyflow._src.operators import VariableBase
 from eddyflow._src.raw import ops
 from eddyflow._src.scopes import op_scope
 from eddyflow._src.shapes import Dimension, TensorShape
@@ -271,6 +272,8 @@ def gather(
     name: str | None = None,
 ) -> Tensor:
     reject("gather", batch_dims=batch_dims or None)
+    if isinstance(params, VariableBase) and (axis is None or (isinstance(axis, int) and axis == 0)):
+        return params.sparse_read(indices, name)
     return ops.GatherV2(params, indices, 0 if axis is None else axis, name=name)
 
 

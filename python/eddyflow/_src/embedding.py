@@ -7,7 +7,7 @@ from eddyflow._src.math_ops import reduce_sum
 from eddyflow._src.partitioned import PartitionedVariable
 from eddyflow._src.raw import ops
 from eddyflow._src.scopes import op_scope
-from eddyflow._src.tensor import Tensor, convert_to_tensor
+from eddyflow._src.tensor import Tensor, convert_to_tensor, is_tensor
 
 
 def _from_parts(parts: list[Tensor], ids: Tensor, strategy: str) -> Tensor:
@@ -31,7 +31,8 @@ def embedding_lookup_v1(
     if len(parts) == 1 and max_norm is None:
         return array_ops.gather(parts[0], ids, name=name or "embedding_lookup")
     with op_scope(name, "embedding_lookup", parts, ids) as name:
-        tables, ids = [convert_to_tensor(part) for part in parts], convert_to_tensor(ids, name="ids")
+        tables = [part if is_tensor(part) else convert_to_tensor(part) for part in parts]
+        ids = convert_to_tensor(ids, name="ids")
         rows = array_ops.gather(tables[0], ids) if len(tables) == 1 else _from_parts(tables, ids, partition_strategy)
         if max_norm is not None:
             axes = array_ops.range(array_ops.rank(ids), array_ops.rank(rows))

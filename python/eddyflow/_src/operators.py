@@ -163,3 +163,6 @@ class VariableBase(Operators):
 
     def value(self) -> Tensor:
         raise NotImplementedError
+
+    def sparse_read(self, indices: Any, name: str | None = None) -> Tensor:
+        raise NotImplementedError

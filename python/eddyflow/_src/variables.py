@@ -247,7 +247,7 @@ class Variable(VariableBase, metaclass=_ChoosesKind):
         _core.narrow_variable(self._handle, TensorShape(shape)._sizes)
 
     def sparse_read(self, indices: Any, name: str | None = None) -> Tensor:
-        return ops.GatherV2(self, indices, 0, name=name or "Gather")
+        return ops.GatherV2(self, indices, 0, name=name)
 
     def gather_nd(self, indices: Any, name: str | None = None) -> Tensor:
         return ops.GatherNd(self, indices, name=name)
@@ -430,6 +430,11 @@ class ResourceVariable(VariableV1):
     def value(self) -> Tensor:
         return ops.ReadVariableOp(self._handle) if self._cached is None else self._cached
 
+    def sparse_read(self, indices: Any, name: str | None = None) -> Tensor:
+        if self._cached is not None or self._dtype is dtypes.string:
+            return super().sparse_read(indices, name)
+        return ops.ResourceGather(self._handle, indices, name=name or "Gather")
+
     def _as_graph_element(self) -> Any:
         return self._handle if self.graph is None else self._graph_element
 
@@ -480,7 +485,7 @@ class _UpdatedVariable(ResourceVariable):
 
     def __init__(self, variable: ResourceVariable, write: Operation | None) -> None:
         vars(self).update(vars(variable))
-        self.name = "UnreadVariable"
+        self.name, self._cached = "UnreadVariable", None
         self._write = write
         self._waits = write is not None and not write.graph._ordered
         self._element = self.value() if self._waits else write
@@ -503,6 +508,10 @@ class _UpdatedVariable(ResourceVariable):
             return super().read_value()
 
     read_value = value
+
+    def sparse_read(self, indices: Any, name: str | None = None) -> Tensor:
+        with self._after_write():
+            return super().sparse_read(indices, name)
 
     def _as_graph_element(self) -> Any:
         return self._handle if self._element is None else self._element
