@@ -13,7 +13,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -108,6 +108,66 @@ def features(tf: Any) -> dict[str, tuple[Callable[..., Any], Shapes, Shapes]]:
     }
 
 
+class OnVariable(NamedTuple):
+    """A feature whose first argument is a variable. `make` takes it, and gives a function of the others."""
+
+    make: Callable[[Any], Callable[..., Any]]
+
+
+def state_features(tf: Any) -> dict[str, tuple[Any, Shapes, Shapes]]:
+    """Most take a table, and new values for some of its rows."""
+    train = tf.compat.v1.train
+
+    def picked(table: Any, rows: Any) -> Any:
+        return tf.range(rows.shape[0]) * 7919 % table.shape[0]
+
+    def effect(update: Any) -> Any:
+        """Only a session needs something to run, and none of them fetches the variable."""
+        in_session = not (tf.executing_eagerly() or tf.compat.v1.get_default_graph().building_function)
+        return getattr(update, "op", update) if in_session else None
+
+    def scatter(form: str) -> OnVariable:
+        return OnVariable(lambda v: lambda rows: effect(getattr(v, form)(tf.IndexedSlices(rows, picked(v, rows)))))
+
+    def scatter_nd(v: Any, rows: Any) -> Any:
+        return effect(v.scatter_nd_add(tf.expand_dims(picked(v, rows), 1), rows))
+
+    def look_up(table: Any, rows: Any) -> Any:
+        return tf.nn.embedding_lookup(table, picked(table, rows))
+
+    def step(optimizer: Any, loss: Callable[[Any, Any], Any]) -> OnVariable:
+        def minimize(chosen: Any, v: Any, rows: Any) -> Any:
+            return effect(chosen.minimize(lambda: tf.reduce_sum(loss(v, rows) * rows), var_list=[v]))
+
+        return OnVariable(lambda v: partial(minimize, optimizer(0.01), v))
+
+    def at_rows(function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda table, rows: function(table, tf.expand_dims(picked(table, rows), 1), rows)
+
+    tables = [(30, 8), (7, 8)], [(200000, 64), (5000, 64)]
+    values = [(30, 8), (7, 8)], [(30000, 64), (5000, 64)]
+    whole = [(7, 33)], [(1500, 1100)]
+    return {
+        "scatter_update": (scatter("scatter_update"), *tables),
+        "scatter_add": (scatter("scatter_add"), *tables),
+        "scatter_nd_add": (OnVariable(lambda v: partial(scatter_nd, v)), *tables),
+        "tensor_scatter_nd_update": (at_rows(tf.tensor_scatter_nd_update), *values),
+        "gather_nd": (
+            at_rows(lambda table, indices, _: tf.gather_nd(table, indices)),
+            [(30, 8), (7,)],
+            [(3000, 64), (20000,)],
+        ),
+        "embedding_lookup": (OnVariable(lambda v: partial(look_up, v)), *tables),
+        "sparse Adagrad step": (step(train.AdagradOptimizer, look_up), *tables),
+        "dense Adam step": (step(train.AdamOptimizer, lambda v, _: v), whole[0] * 2, whole[1] * 2),
+        "uniform": (lambda x: tf.random.uniform(x.shape) + x, *whole),
+        "truncated_normal": (lambda x: tf.random.truncated_normal(x.shape) + x, *whole),
+        "dropout": (lambda x: tf.nn.dropout(x, 0.3), *whole),
+        "shuffle": (tf.random.shuffle, *whole),
+        "categorical": (lambda x: tf.random.categorical(x, 2), *whole),
+    }
+
+
 def seconds(call: Callable[[], Any]) -> float:
     for span in (WARM_UP_S, MEASURE_S):
         times: list[float] = []
@@ -118,13 +178,19 @@ def seconds(call: Callable[[], Any]) -> float:
     return statistics.median(times)
 
 
-def calls(tf: Any, function: Callable[..., Any], arrays: list[Any]) -> Iterator[tuple[str, Callable[[], Any]]]:
-    tensors = [tf.constant(array) for array in arrays]
-    yield "eager", partial(function, *tensors)
-    yield "function", partial(tf.function(function, autograph=False), *tensors)
+def calls(tf: Any, feature: Any, arrays: list[Any]) -> Iterator[tuple[str, Callable[[], Any]]]:
+    def new_function() -> Any:
+        return feature.make(tf.Variable(arrays[0])) if isinstance(feature, OnVariable) else feature
+
+    given = arrays[1:] if isinstance(feature, OnVariable) else arrays
+    tensors = [tf.constant(array) for array in given]
+    yield "eager", partial(new_function(), *tensors)
+    yield "function", partial(tf.function(new_function(), autograph=False), *tensors)
     with tf.Graph().as_default():
-        feeds = [tf.compat.v1.placeholder(tf.float32, array.shape) for array in arrays]
-        run = partial(tf.compat.v1.Session().run, function(*feeds), dict(zip(feeds, arrays, strict=True)))
+        feeds = [tf.compat.v1.placeholder(tf.float32, array.shape) for array in given]
+        session = tf.compat.v1.Session()
+        run = partial(session.run, new_function()(*feeds), dict(zip(feeds, given, strict=True)))
+        session.run(tf.compat.v1.global_variables_initializer())
     yield "session", run
 
 
@@ -132,7 +198,7 @@ def measure(names: list[str]) -> dict[str, float]:
     tf = importlib.import_module("tensorflow")
     rng = np.random.default_rng(0)
     found = {}
-    for name, (function, *sizes) in features(tf).items():
+    for name, (function, *sizes) in (features(tf) | state_features(tf)).items():
         for size, shapes in zip(("small", "large"), sizes, strict=True) if name in names or not names else ():
             for interface, call in calls(tf, function, [rng.standard_normal(shape, np.float32) for shape in shapes]):
                 found[f"{name}|{size} {interface}"] = seconds(call)

@@ -26,6 +26,12 @@ def test_updates_chain_and_leave_earlier_reads_alone():
     assert (v.numpy()[:4].tolist(), before.numpy().max()) == ([1, 3, 7, 1], 0)
 
 
+def test_only_api_1_fills_a_shape_with_the_last_constant():
+    assert v1.constant_initializer([1, 2])([3]).numpy().tolist() == [1, 2, 2]
+    with pytest.raises(TypeError, match="do not fill"):
+        tf.constant_initializer([1, 2])([3])
+
+
 def test_a_shape_may_vary_only_if_that_was_asked_for():
     fixed, free = tf.Variable([1]), tf.Variable([1], shape=tf.TensorShape(None))
     with pytest.raises(ValueError, match="incompatible"):
@@ -39,6 +45,7 @@ def test_a_copy_is_another_variable(duplicate):
     v = tf.Variable([1, 2], trainable=False)
     other = duplicate(v)
     v.assign([0, 0])
+    assert copy.copy(v) is v
     assert (other.numpy().tolist(), other.trainable) == ([1, 2], False)
 
 

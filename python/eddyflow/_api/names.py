@@ -221,10 +221,11 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
     (V1, ("losses",), "regularizers", "get_regularization_loss get_regularization_losses"),
     (V1, ("contrib.layers",), "regularizers",
         "apply_regularization l1_l2_regularizer l1_regularizer l2_regularizer sum_regularizer"),
-    (BOTH, (_TOP, "python.ops.init_ops"), "initializers",
-        "constant_initializer=Constant ones_initializer=Ones zeros_initializer=Zeros"),
-    (V2, (_TOP,), "initializers", "random_normal_initializer=RandomNormal random_uniform_initializer=RandomUniform"),
-    (V1, (_TOP, "python.ops.init_ops"), "initializers", """glorot_normal_initializer=GlorotNormal
+    (BOTH, (_TOP, "python.ops.init_ops"), "initializers", "ones_initializer=Ones zeros_initializer=Zeros"),
+    (V2, (_TOP,), "initializers", """constant_initializer=ConstantV2 random_normal_initializer=RandomNormal
+        random_uniform_initializer=RandomUniform"""),
+    (V1, (_TOP, "python.ops.init_ops"), "initializers", """constant_initializer=Constant
+        glorot_normal_initializer=GlorotNormal
         glorot_uniform_initializer=GlorotUniform
         random_normal_initializer=RandomNormalV1 random_uniform_initializer=RandomUniformV1
         truncated_normal_initializer=TruncatedNormal uniform_unit_scaling_initializer=UniformUnitScaling

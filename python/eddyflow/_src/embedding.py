@@ -10,7 +10,7 @@ from eddyflow._src.scopes import op_scope
 from eddyflow._src.tensor import Tensor, convert_to_tensor, is_tensor
 
 
-def _from_parts(parts: list[Tensor], ids: Tensor, strategy: str) -> Tensor:
+def _from_parts(parts: list[Any], ids: Tensor, strategy: str) -> Tensor:
     if strategy not in ("mod", "div"):
         raise ValueError(f"`partition_strategy` must be 'mod' or 'div', not {strategy!r}")
     places, *rows = ops.PartitionIds.outputs(ids, *parts, in_runs=strategy == "div")

@@ -7,7 +7,7 @@ from typing import Any
 
 from eddyflow._src import array_ops, dtypes, random_ops
 from eddyflow._src.shapes import TensorShape
-from eddyflow._src.tensor import Tensor, constant, is_tensor
+from eddyflow._src.tensor import Tensor, constant, constant_v2, is_tensor
 
 # The standard deviation of a unit normal cut off at 2.
 _TRUNCATED_STDDEV = math.sqrt(1 - 4 * math.exp(-2) / (math.sqrt(2 * math.pi) * math.erf(math.sqrt(2))))
@@ -53,6 +53,13 @@ class Constant(Initializer):
 
     def _make(self, shape: Any, dtype: Any) -> Tensor:
         return constant(self.value, dtype, shape, verify_shape=self._verify_shape)
+
+
+class ConstantV2(Constant):
+    """TensorFlow 2 does not repeat the last of too few values."""
+
+    def _make(self, shape: Any, dtype: Any) -> Tensor:
+        return constant_v2(self.value, dtype, shape)
 
 
 def _floating(dtype: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from eddyflow import _core
-from eddyflow._src import dtypes, seeds
+from eddyflow._src import array_ops, dtypes, seeds
 from eddyflow._src.dtypes import as_dtype
 from eddyflow._src.raw import ops
 from eddyflow._src.scopes import op_scope
@@ -84,6 +84,14 @@ draw_normal = _scaled(ops.RandomStandardNormal, ops.StatelessRandomNormal)
 draw_truncated_normal = _scaled(ops.TruncatedNormal, ops.StatelessTruncatedNormal)
 
 
+def draw_shuffle(source: Source, value: Any, name: str | None) -> Tensor:
+    value = convert_to_tensor(value, name="value")
+    if value.dtype.base_dtype is not dtypes.string:
+        return source(ops.RandomShuffle, ops.StatelessShuffle, value, name=name)
+    order = source(ops.RandomShuffle, ops.StatelessShuffle, array_ops.range(array_ops.shape(value)[0]))
+    return array_ops.gather(value, order, name=name)
+
+
 def draw_categorical(
     source: Source, logits: Any, num_samples: Any, dtype: Any, name: str | None, default: str
 ) -> Tensor:
@@ -141,7 +149,7 @@ def truncated_normal(
 
 
 def shuffle(value: Any, seed: int | None = None, name: str | None = None) -> Tensor:
-    return own_stream(seed)(ops.RandomShuffle, ops.StatelessShuffle, value, name=name)
+    return draw_shuffle(own_stream(seed), value, name)
 
 
 def categorical(

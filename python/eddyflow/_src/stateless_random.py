@@ -68,7 +68,7 @@ def stateless_poisson(shape: Any, seed: Any, lam: Any, dtype: Any = dtypes.int32
 
 
 def stateless_shuffle(tensor: Any, seed: Any, alg: Any = "auto_select", name: str | None = None) -> Tensor:
-    return from_seed(seed, alg)(ops.RandomShuffle, ops.StatelessShuffle, tensor, name=name)
+    return random_ops.draw_shuffle(from_seed(seed, alg), tensor, name)
 
 
 def split(seed: Any, num: Any = 2, alg: Any = "auto_select") -> Tensor:

@@ -154,9 +154,10 @@ class Variable(VariableBase, metaclass=_ChoosesKind):
                     initial_value = initial_value()
             value = _core.lift_to_root(convert_to_tensor(initial_value, dtype, name="initial_value"))
             self._dtype = value.dtype.base_dtype
-            self._shape = TensorShape(shape if shape is not None else value.shape if validate_shape else None)
-            self._shape.assert_is_compatible_with(value.shape)
             self.graph = outermost_graph()
+            keeps_shape = validate_shape or self.graph is None
+            self._shape = TensorShape(shape if shape is not None else value.shape if keeps_shape else None)
+            self._shape.assert_is_compatible_with(value.shape)
             if self.graph is None:
                 is_named = behavior.plain_shapes and name is not None and scope == name + "/"
                 self._create_eagerly(scope.removesuffix("/"), value, is_named)
@@ -466,6 +467,9 @@ class ResourceVariable(VariableV1):
         )
 
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = _refuse_in_place
+
+    def __copy__(self) -> ResourceVariable:
+        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         kept = {

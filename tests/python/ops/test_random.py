@@ -139,6 +139,11 @@ def test_dropout_in_api_1_takes_the_share_that_is_kept(v1, session):
     assert np.count_nonzero(session.run(dropped, {keep: 0.8})) == pytest.approx(8000, abs=150)
 
 
+def test_strings_are_shuffled_as_numbers_are():
+    tf.random.set_seed(1)
+    assert b"".join(tf.random.shuffle(list("abcd"), seed=1).numpy()) == b"cadb"
+
+
 def test_a_shuffle_takes_its_gradient_back_to_each_row():
     x = tf.range(20.0)
     with tf.GradientTape() as tape:
