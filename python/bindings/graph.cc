@@ -1,3 +1,4 @@
+#include <absl/container/flat_hash_set.h>
 #include <eddyflow/control_flow.h>
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/string_view.h>
@@ -27,6 +28,21 @@ nb::object attr_of(const Node& node, const std::string& name) {
                  [](const std::string& text) -> nb::object { return nb::bytes(text.data(), text.size()); },
                  [](const auto& value) { return nb::cast(value); }},
       *attr);
+}
+
+/// The eager tensors that a graph uses and those of other graphs, each once.
+Tensors foreign_tensors(const Graph& graph) {
+  Tensors found;
+  absl::flat_hash_set<const graph::TensorState*> seen;
+  const auto consider = [&](const Tensor& tensor) {
+    const bool is_foreign = tensor.is_eager() || tensor.state()->node->region->graph != &graph;
+    if (is_foreign && seen.insert(tensor.state()).second) found.push_back(tensor);
+  };
+  for (const Node* node : graph.nodes()) {
+    std::ranges::for_each(node->inputs, consider);
+    for (const Region* region : node->regions) std::ranges::for_each(region->results, consider);
+  }
+  return found;
 }
 
 }  // namespace
@@ -66,6 +82,20 @@ void bind_graph(nb::module_& module) {
       .def_prop_rw(
           "_ordered", [](const Graph& self) { return self.region->ordered; },
           [](Graph& self, bool ordered) { self.region->ordered = ordered; })
+      .def("_set_results",
+           [](Graph& self, Tensors results) {
+             if (graph::graph_for(results) != &self) fail(ErrorCode::kValue, "a result is from another graph");
+             for (Tensor& result : results) result = self.resolve(result);
+             self.region->results = std::move(results);
+           })
+      .def("_reaches",
+           [](const Graph& self, const Tensor& tensor) {
+             if (tensor.is_eager()) return true;
+             const Region& home = *tensor.state()->node->region;
+             return self.sees(*home.graph) && home.encloses(*home.graph->region);
+           })
+      .def("_foreign_tensors", foreign_tensors)
+      .def("_detach", &Graph::detach)
       .def("_nodes", &Graph::nodes, kBorrowed)
       .def("_find", &Graph::find, kBorrowed)
       .def("unique_name", &Graph::unique_name, nb::arg("name"), nb::arg("mark_as_used") = true)

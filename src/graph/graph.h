@@ -126,6 +126,8 @@ class Graph {
   bool is_function() const { return is_function_; }
   /// Whether this graph's ops may use the tensors of `other`.
   bool sees(const Graph& other) const { return this == &other || (outer_ != nullptr && outer_->sees(other)); }
+  /// From now on it uses no tensor of the graph around it, and may outlive that.
+  void detach() { outer_ = nullptr; }
   const Region& root() const { return regions_.front(); }
   Region& root() { return regions_.front(); }
   /// Every finished node, in the order of building.

@@ -8,29 +8,35 @@ namespace eddyflow::ops {
 namespace {
 
 /// Unless `condition` holds, raises the message that `describe` makes from `operands`.
-void fail_unless(Expr condition, const Exprs& operands, const std::function<std::string(Call&)>& describe) {
+void fail_unless(Expr condition, ErrorCode code, const Exprs& operands,
+                 const std::function<std::string(Call&)>& describe) {
   if (condition.known() == 1) return;
   ir::Builder& builder = condition.builder();
   ir::Branch branch(condition, /*rare_else=*/true);
   {
     const ir::Builder::Inside inside(builder, branch.arm(1));
     builder.call("fail", Effect::kOrdered, operands, {},
-                 [describe](Call& call) { throw Error(ErrorCode::kInvalidArgument, describe(call)); });
+                 [code, describe](Call& call) { throw Error(code, describe(call)); });
   }
   branch.finish();
 }
 
 void lower_assert(Lowering& l) {
   const Exprs data = l.raw_from(1);
-  fail_unless(l.ranked(0, 0), data, [count = std::ssize(data), limit = l.attr<int64_t>("summarize")](Call& call) {
-    std::string text = "assertion failed:";
-    for (int i = 0; i < count; ++i) {
-      const Array item = call.array(i);
-      const bool is_text = item.dtype() == DType::kString && item.rank() == 0;
-      text += " [" + (is_text ? item.strings()[0] : summarize_leading(item, limit)) + "]";
-    }
-    return text;
-  });
+  fail_unless(l.ranked(0, 0), ErrorCode::kInvalidArgument, data,
+              [count = std::ssize(data), limit = l.attr<int64_t>("summarize")](Call& call) {
+                std::string text = "assertion failed:";
+                for (int i = 0; i < count; ++i) {
+                  const Array item = call.array(i);
+                  const bool is_text = item.dtype() == DType::kString && item.rank() == 0;
+                  text += " [" + (is_text ? item.strings()[0] : summarize_leading(item, limit)) + "]";
+                }
+                return text;
+              });
+}
+
+void lower_check_has_next(Lowering& l) {
+  fail_unless(l.ranked(0, 0), ErrorCode::kOutOfRange, {}, [](Call& /*call*/) { return "End of sequence"; });
 }
 
 std::string_view kinds_not_finite(const ArrayView& values) {
@@ -44,7 +50,7 @@ std::string_view kinds_not_finite(const ArrayView& values) {
 void lower_check_numerics(Lowering& l) {
   const Expr x = l.raw(0).type().boxed ? l.flat(0) : l.in(0);
   const Expr finite = map(Fn::kAbs, x) < HUGE_VAL;
-  fail_unless(x.rank() == 0 ? finite : reduce_all(Fn::kAnd, finite), {x},
+  fail_unless(x.rank() == 0 ? finite : reduce_all(Fn::kAnd, finite), ErrorCode::kInvalidArgument, {x},
               [message = l.attr<std::string>("message")](Call& call) {
                 return fmt::format("{} : Tensor had {} values", message, kinds_not_finite(call.view(0)));
               });
@@ -95,6 +101,12 @@ const Family kFamily([] {
       .no_output()
       .infer([](Node& /*node*/) {})
       .lower(lower_assert);
+  op("IteratorCheckHasNext")
+      .input("has_next", Role::kBool)
+      .effects(Effects::kOrdered)
+      .no_output()
+      .infer([](Node& /*node*/) {})
+      .lower(lower_check_has_next);
   op("CheckNumerics")
       .input("tensor")
       .types(kFloating)
@@ -105,7 +117,11 @@ const Family kFamily([] {
         const std::string message = "in a gradient: " + b.attr<std::string>("message");
         b.set(0, call_op("CheckNumerics", {b.upstream()}, {{"message", message}}));
       });
-  op("EnsureShape").input("input", Role::kAny).infer(describe_ensured).lower(lower_ensure_shape).gradient(pass_gradient);
+  op("EnsureShape")
+      .input("input", Role::kAny)
+      .infer(describe_ensured)
+      .lower(lower_ensure_shape)
+      .gradient(pass_gradient);
 });
 
 }  // namespace

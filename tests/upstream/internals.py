@@ -147,3 +147,5 @@ def install(root, tests):
     import tensorflow as tf
 
     vars(tf.test).update(finder.helpers["platform.test"])
+    # One file names this while it is imported. Only the tests that call it should fail.
+    tf.ragged = SimpleNamespace(constant=lambda *_, **__: eddyflow.ragged)

@@ -1,5 +1,6 @@
 """How structures of values pass through a loop, a branch or a function: as flat lists of tensors."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from eddyflow._src import nest
@@ -24,7 +25,7 @@ def to_flows(structure: Any) -> list[Tensor]:
     return [to_flow(leaf) for leaf in nest.flatten(structure, expand_composites=True) if leaf is not None]
 
 
-def from_flows(structure: Any, flows: list[Tensor]) -> Any:
+def from_flows(structure: Any, flows: Iterable[Tensor]) -> Any:
     """`structure`, carried by these tensors."""
     remaining = iter(flows)
 

@@ -68,13 +68,18 @@ def _pack(structure: Any, leaves: Iterator[Any], expand_composites: bool) -> Any
         return structure._with_components(_pack(structure._components(), leaves, True))
     if not is_nested(structure):
         return next(leaves)
-    kind = type(structure)
     if isinstance(structure, Mapping):
         values = {key: _pack(structure[key], leaves, expand_composites) for key in sorted(structure)}
-        items = {key: values[key] for key in structure}
-        return kind(structure.default_factory, items) if isinstance(structure, defaultdict) else kind(items)
-    parts = [_pack(part, leaves, expand_composites) for part in structure]
-    return kind(*parts) if hasattr(structure, "_fields") else kind(parts)
+        return sequence_like(structure, {key: values[key] for key in structure})
+    return sequence_like(structure, [_pack(part, leaves, expand_composites) for part in structure])
+
+
+def sequence_like(structure: Any, members: Any) -> Any:
+    """A container of the same type as `structure`, from a dict if that is a mapping and otherwise from a list."""
+    kind = type(structure)
+    if isinstance(structure, defaultdict):
+        return kind(structure.default_factory, members)
+    return kind(*members) if hasattr(structure, "_fields") else kind(members)
 
 
 def pack_sequence_as(structure: Any, flat_sequence: Iterable[Any], expand_composites: bool = False) -> Any:

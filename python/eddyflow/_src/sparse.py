@@ -192,6 +192,20 @@ class IndexedSlicesSpec(_Spec):
         return parts
 
 
+def expand_dims(sp_input: SparseTensor, axis: int | None = None, name: str | None = None) -> SparseTensor:
+    """Inserts an axis of size 1, by default at the end."""
+    with op_scope(name, "expand_dims", sp_input):
+        indices, shape = sp_input.indices, sp_input.dense_shape
+        axis = -1 if axis is None else axis
+        at = axis if axis >= 0 else axis + array_ops.size(shape) + 1
+        zeros = array_ops.zeros([array_ops.shape(indices)[0], 1], dtypes.int64)
+        return SparseTensor(
+            array_ops.concat([indices[:, :at], zeros, indices[:, at:]], 1),
+            sp_input.values,
+            array_ops.concat([shape[:at], [1], shape[at:]], 0),
+        )
+
+
 def sparse_placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> SparseTensor:
     specs = SparseTensorSpec(shape, dtype)._components().items()
     return SparseTensor(

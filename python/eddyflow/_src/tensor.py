@@ -125,7 +125,12 @@ class SymbolicTensor(Tensor):
         return session_to_use(session).run(self, feed_dict)
 
     def __bool__(self) -> bool:
-        advice = " AutoGraph, which would do that for you, is not implemented." if self.graph.building_function else ""
+        advice = (
+            " AutoGraph does that for you, except in generators, constructors, functions whose source cannot be found "
+            "and those that it is told to leave alone."
+            if self.graph.building_function
+            else ""
+        )
         raise OperatorNotAllowedInGraphError(
             f"Using a symbolic `tf.Tensor` ({self.name}) as a Python `bool` is not allowed. Use `if t is not None:` "
             f"to test if a tensor is defined, and tf.cond or tf.while_loop to branch on its value.{advice}"
@@ -201,6 +206,9 @@ def convert_to_tensor(value: Any, dtype: Any = None, dtype_hint: Any = None, nam
         first = next(filter(is_tensor, nest.flatten(value))).dtype.base_dtype
         rows = [convert_to_tensor(row, dtype_hint=first) if nest.is_nested(row) else row for row in value]
         tensor = ops.Pack(*rows, name=name or "packed")
+        # TensorFlow casts a list of tensors to the dtype that is asked for.
+        if (wanted := dtype or dtype_hint) is not None and (wanted := as_dtype(wanted).base_dtype) is not first:
+            tensor = tensor if dtypes.string in (first, wanted) else ops.Cast(tensor, DstT=wanted)
     else:
         return _core.constant(
             *to_array(value, dtype, None if dtype_hint is None else as_dtype(dtype_hint).base_dtype), name or "Const"

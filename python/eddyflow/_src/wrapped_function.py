@@ -34,6 +34,8 @@ def wrap_function(fn: Callable[..., Any], signature: Sequence[Any], name: str | 
         return from_flows(result, to_flows(result))
 
     specs = [leaf for leaf in nest.flatten(signature) if isinstance(leaf, TensorSpec)]
-    concrete = ConcreteFunction(traced, inspect.signature(traced).bind(*specs), None, may_make_variables=True)
+    concrete = ConcreteFunction(
+        traced, name or "wrapped_function", inspect.signature(traced).bind(*specs), None, may_make_variables=True
+    )
     vars(concrete)["variables"] = variables
     return concrete
