@@ -13,10 +13,6 @@ bool is_finished(const Region* region) {
   return region != nullptr && region->owner != nullptr && region->owner->id != 0;
 }
 
-bool is_in_loop(const Region* region) {
-  return is_finished(region) && (region->kind == Region::Kind::kBody || is_in_loop(region->parent));
-}
-
 /// Whether `inner` is, or lies inside, `outer` or a region that runs beside it.
 bool runs_within(const Region* inner, const Region& outer) {
   return inner != nullptr && (inner->origin == outer.origin || runs_within(inner->parent, outer));
@@ -37,8 +33,7 @@ void add_all_used(const Region& region, Tensors& used) {
 
 /// What else TensorFlow gives a gradient, of zeros, if an output of `node` has one.
 Tensors loose_predecessors(const Node& node) {
-  if (node.op->name == "StopGradient" && is_in_loop(node.region)) return node.inputs;
-  if (!is_loop(node) || !(node.region->graph->is_function() || is_backward_loop(node))) return {};
+  if (!is_loop(node)) return {};
   Tensors used = node.inputs;
   add_all_used(*node.regions[1], used);
   const Tensors& forward = node.regions[1]->origin->params;

@@ -33,10 +33,15 @@ def _seeds(targets: list[Tensor], given: Any) -> list[Tensor | None]:
         return []
     if len(given) != len(targets):
         raise ValueError(f"There are {len(targets)} targets, but {len(given)} gradients for them.")
-    return [
-        None if seed is None else ops.BroadcastTo(convert_to_tensor(seed, target.dtype), ops.Shape(target))
-        for target, seed in zip(targets, given, strict=True)
-    ]
+    return [None if seed is None else _seed(target, seed) for target, seed in zip(targets, given, strict=True)]
+
+
+def _seed(target: Tensor, given: Any) -> Tensor:
+    """One that fits is taken as it is, so that a session need not compute the target."""
+    seed = convert_to_tensor(given, target.dtype)
+    if seed.shape.num_elements() != 1 and seed.shape.is_compatible_with(target.shape):
+        return seed
+    return ops.BroadcastTo(seed, ops.Shape(target))
 
 
 def _value_of(source: Tensor) -> Tensor:
