@@ -139,6 +139,7 @@ void bind_ops(nb::module_& module) {
   nb::class_<OpDef>(module, "Op")
       .def_ro("name", &OpDef::name)
       .def_ro("function_name", &OpDef::function_name)
+      .def_prop_ro("has_gradient", [](const OpDef& self) { return static_cast<bool>(self.gradient); })
       .def_prop_ro("input_names",
                    [](const OpDef& self) {
                      std::vector<std::string> names(self.inputs.size());

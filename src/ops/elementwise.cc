@@ -168,8 +168,11 @@ void add_binary() {
   });
   Binary("Pow", "pow", kNumeric)
       .lower(power)
-      .gradients([](T x, T y, T, T g) { return multiply_no_nan(multiply_no_nan(pow(x, y - 1), y), g); },
-                 [](T x, T, T z, T g) { return multiply_no_nan(z * log(where(x > 0, x, 1)), g); });
+      .gradients(
+          [](T x, T y, T, T g) {
+            return multiply_no_nan(multiply_no_nan(pow(where((x == 0) & (y == 0), 1, x), y - 1), y), g);
+          },
+          [](T x, T, T z, T g) { return multiply_no_nan(z * log(where(x > 0, x, 1)), g); });
   Binary("SquaredDifference", "squared_difference", kNumeric)
       .lower([](Expr x, Expr y) { return (x - y) * (x - y); })
       .gradients([](T x, T y, T, T g) { return multiply_no_nan(2 * (x - y), g); },

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "ops/record.h"
 
 namespace eddyflow {
@@ -55,15 +57,72 @@ void extremum_gradient(Backprop& b) {
   b.set(0, multiply_no_nan(chosen / spread_sum(b, chosen), spread(b, b.upstream())));
 }
 
-/// The product of the other elements, without dividing by zero, and still a function of the zeros.
+/// Sets result 0 to the product of the other elements in each row of operand 0, differentiated along
+/// each further operand. A number has a part for each subset of those directions, and nothing is divided.
+template <class T>
+void multiply_others(Call& call, int directions) {
+  std::vector<std::span<const T>> inputs;
+  for (int i = 0; i <= directions; ++i) inputs.emplace_back(call.view(i).elements<T>());
+  const ArrayView result = call.allocate(0);
+  const auto length = static_cast<size_t>(result.dims[1]);
+  const size_t parts = size_t{1} << directions;
+  const auto multiply = [&](const T* from, size_t at, T* to) {
+    for (size_t subset = parts; subset-- > 0;) {
+      T sum = from[subset] * inputs[0][at];
+      for (int i = 0; i < directions; ++i)
+        sum += (subset >> i & 1) != 0 ? from[subset ^ (size_t{1} << i)] * inputs[i + 1][at] : 0;
+      to[subset] = sum;
+    }
+  };
+  std::vector<T> before((length + 1) * parts);
+  std::vector<T> after(parts);
+  before[0] = 1;
+  for (size_t row = 0; row < inputs[0].size(); row += length) {
+    for (size_t i = 0; i < length; ++i) multiply(&before[i * parts], row + i, &before[(i + 1) * parts]);
+    std::ranges::copy_n(before.begin(), std::ssize(after), after.begin());
+    for (size_t i = length; i-- > 0;) {
+      result.elements<T>()[row + i] = std::inner_product(after.rbegin(), after.rend(), &before[i * parts], T{0});
+      multiply(after.data(), row + i, after.data());
+    }
+  }
+}
+
+void lower_product_of_others(Lowering& l) {
+  const auto directions = static_cast<int>(l.attr<int64_t>("directions"));
+  const Expr x = l.in(0);
+  const uint64_t axes = axes_of(l, directions + 1, x.rank());
+  std::vector<int> order(x.rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_partition(order, [&](int axis) { return (axes >> axis & 1) == 0; });
+  const Exprs matrix{product(l.builder, dims_where(x, ~axes)), product(l.builder, dims_where(x, axes))};
+  Exprs rows;
+  for (const Expr& input : l.in(0, directions + 1))
+    rows.push_back(reshape(transpose(with_shape(input, x.dims()), order), matrix));
+  const Expr others =
+      l.builder.call("multiply_others", Effect::kNone, rows, {rows[0].type()}, [directions](Call& call) {
+        (call.view(0).dtype == float32 ? multiply_others<float> : multiply_others<double>)(call, directions);
+      })[0];
+  std::vector<int> back(x.rank());
+  for (int axis = 0; axis < x.rank(); ++axis) back[order[axis]] = axis;
+  l.out(transpose(reshape(others, transpose(x, order).dims()), back));
+}
+
+/// Derivatives commute, so the upstream gradient is one more direction, or takes the place of one.
+void product_of_others_gradient(Backprop& b) {
+  const int64_t directions = b.attr<int64_t>("directions");
+  for (int i = 0; i <= directions; ++i) {
+    b.give(i, [&] {
+      std::vector<Operand> inputs(b.node.inputs.begin(), b.node.inputs.end());
+      i == 0 ? void(inputs.insert(inputs.begin() + 1, b.upstream())) : void(inputs[i] = b.upstream());
+      return call_op("ProdOfOthers", inputs, {{"directions", directions + (i == 0 ? 1 : 0)}});
+    });
+  }
+}
+
 void product_gradient(Backprop& b) {
-  const Tensor x = b.input(0);
-  const Tensor is_zero = cast(x == 0, x.dtype());
-  const Tensor nonzero = where(x == 0, 1, x);
-  const Tensor zero = where(x == 0, x, 0);
-  const Tensor other_zeros = spread_sum(b, is_zero) - is_zero;
-  const Tensor of_zeros = where(other_zeros == 0, 1, where(other_zeros == 1, spread_sum(b, zero) - zero, 0));
-  b.set(0, multiply_no_nan(spread(b, over_axes(b, "Prod", {nonzero})) / nonzero * of_zeros, spread(b, b.upstream())));
+  const Tensor others =
+      call_op("ProdOfOthers", {b.node.inputs.begin(), b.node.inputs.end()}, {{"directions", int64_t{0}}});
+  b.set(0, multiply_no_nan(others, spread(b, b.upstream())));
 }
 
 void add_arg_reduction(const char* name, Fn fn) {
@@ -105,6 +164,11 @@ const Family kFamily([] {
   add_arg_reduction("ArgMax", Fn::kMax);
   add_arg_reduction("ArgMin", Fn::kMin);
 
+  // The inputs are those of a Prod, with the directions after the first.
+  op("ProdOfOthers")
+      .input_list("inputs", Role::kAny)
+      .lower(lower_product_of_others)
+      .gradient(product_of_others_gradient);
   op("Unreduce")
       .input("reduced")
       .input("like")
