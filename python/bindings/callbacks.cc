@@ -50,11 +50,8 @@ void bind_callbacks(nb::module_& module) {
   module.def("eager_constant", [](nb::handle array, nb::handle dtype) {
     return graph::eager_tensor(from_numpy(array, to_dtype(dtype)));
   });
-  module.def("host_function", [](nb::object function) {
-    Tensor tensor = graph::eager_tensor({DType::kVariant, {}, make<PythonFunction>(std::move(function))});
-    tensor.state()->element_dtype = boolean;
-    return tensor;
-  });
+  module.def("host_function",
+             [](nb::object function) { return ops::opaque_tensor(make<PythonFunction>(std::move(function))); });
 }
 
 }  // namespace eddyflow::python

@@ -6,6 +6,7 @@
 
 #include "api/copy.h"
 #include "autodiff/tape.h"
+#include "ops/callbacks.h"
 #include "ops/record.h"
 #include "runtime/journal.h"
 
@@ -14,12 +15,6 @@ namespace {
 
 Tensor snapshot_of(const Tensor& tensor) {
   return tensor.dtype() == DType::kResource ? call_op("Snapshot", {tensor}) : tensor;
-}
-
-Tensor as_tensor(Ref<Journal> journal) {
-  Tensor tensor = graph::eager_tensor({DType::kVariant, {}, std::move(journal)});
-  tensor.state()->element_dtype = boolean;
-  return tensor;
 }
 
 void call_gradient(autodiff::Backprop& b) {
@@ -108,7 +103,7 @@ Tensors Trace::call(const Tensors& arguments) {
     }
     const Ref<Journal> journal = make<Journal>(std::move(variables));
     options.journal = journal.get();
-    inputs.push_back(as_tensor(journal));
+    inputs.push_back(ops::opaque_tensor(journal));
   }
   Tensors outputs;
   for (Array& result : runner().run(std::move(values), options)) {
@@ -135,7 +130,7 @@ const Trace::Backward& Trace::backward(const std::vector<bool>& wanted) {
     inputs[original.state()] = params.emplace_back(placeholder_like(original, original.shape()));
   Tensor reader;
   if (calls_host_) {
-    std::vector<Operand> operands{params.emplace_back(placeholder_like(as_tensor({}), {}))};
+    std::vector<Operand> operands{params.emplace_back(placeholder_like(ops::opaque_tensor({}), {}))};
     for (const Tensor& param : params) {
       if (param.dtype() == DType::kResource) operands.emplace_back(param);
     }

@@ -113,6 +113,12 @@ const Family kFamily([] {
 
 }  // namespace
 
+Tensor opaque_tensor(const Ref<Object>& object) {
+  Tensor tensor = graph::eager_tensor({DType::kVariant, {}, object});
+  tensor.state()->element_dtype = boolean;
+  return tensor;
+}
+
 void (*flush_host_output)() = nullptr;
 
 }  // namespace eddyflow::ops

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <eddyflow/tensor.h>
+
 #include "runtime/context.h"
 
 namespace eddyflow::ops {
@@ -10,6 +12,9 @@ class HostFunction : public Object {
   /// The results have the dtypes that the op declares. It may run other programs meanwhile.
   virtual Arrays call(Arrays arguments) = 0;
 };
+
+/// An eager tensor that holds an object, and that no gradient flows through.
+Tensor opaque_tensor(const Ref<Object>& object);
 
 /// Set by a language binding that buffers its own output, so that printing keeps its order.
 extern void (*flush_host_output)();

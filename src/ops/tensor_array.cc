@@ -223,6 +223,12 @@ bool copy_size(Object& list, int64_t /*index*/, const Dims& /*dims*/, std::byte*
 void lower_size(Lowering& l) {
   const Routine routine = [](Call& call) { copy_size(*call.object(0), 0, {}, call.allocate(0).bytes); };
   l.outputs = l.builder.call("list_size", Effect::kNone, {l.raw(0)}, {{.dtype = int32}}, Shortcut{routine, copy_size});
+  if (l.attr<int64_t>("size") == kUnknown) return;
+  const Expr fixed = l.builder.index(l.attr<int64_t>("size"));
+  const Expr actual = cast(l.outputs[0], int64);
+  require_at_run_time(eq(actual, fixed), "a TensorArray of size {} has come to hold {}; pass dynamic_size=True",
+                      {fixed, actual});
+  l.outputs[0] = cast(fixed, int32);
 }
 
 void lower_gradient_list(Lowering& l) {
@@ -260,7 +266,7 @@ const Family kFamily([] {
         node.output().element_shape = node.attrs.get<Shape>("element_shape");
       })
       .lower(lower_new);
-  op("TensorArraySizeV3").input("flow", Role::kList).types(kAnyDType).output(int32).lower(lower_size);
+  on_array("TensorArraySizeV3").attr("size", kUnknown).types(kAnyDType).output(int32).lower(lower_size);
   on_array("TensorArrayCopy").types(kAnyDType).infer(describe_as_input).lower(lower_copy).gradient(pass_gradient);
   op("TensorArrayGradV3")
       .input("flow", Role::kList)

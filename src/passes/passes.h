@@ -10,6 +10,9 @@ void optimize(std::unique_ptr<ir::Program>& program);
 /// Drops instructions, branch results and carried values that no effect depends on.
 void eliminate_dead_code(ir::Program& program);
 
+/// Puts off a write to a list until its old value has been read, so that the write need not copy it.
+void sink_writes(ir::Program& program);
+
 /// Bounds what a loop saves for its gradient. Past the budget it keeps only checkpoints, from which
 /// the backward loop runs it again one segment at a time. It expects no dead code, and leaves none.
 void checkpoint_loops(std::unique_ptr<ir::Program>& program);

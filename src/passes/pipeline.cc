@@ -13,6 +13,7 @@ void optimize(std::unique_ptr<ir::Program>& program) {
   // First, so that a dead use neither counts as saved nor keeps a map from fusing.
   eliminate_dead_code(*program);
   report("lowering");
+  sink_writes(*program);
   checkpoint_loops(program);
   fuse(*program);
   // Fusion leaves behind the instructions that it absorbed.

@@ -4,6 +4,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "base/overloaded.h"
+#include "ir/uses.h"
 #include "plan/frame_layout.h"
 
 namespace eddyflow::plan {
@@ -19,14 +20,6 @@ bool is_reference(const Value* value) {
 }
 
 /// Visits the uses of an instruction and of everything inside it.
-void for_each_deep_use(const Instr& instr, absl::FunctionRef<void(Value*)> visit) {
-  for_each_use(instr, visit);
-  for (const ir::Region& region : instr.regions) {
-    for (const Instr* inner : region.instrs) for_each_deep_use(*inner, visit);
-    for (Value* value : region.yields) visit(value);
-  }
-}
-
 int cost_of(Fn fn) {
   if (fn == Fn::kPow || fn == Fn::kFloorMod || fn == Fn::kErf) return 64;
   return fn >= Fn::kExp && fn <= Fn::kCos ? 8 : 1;

@@ -14,6 +14,7 @@ from eddyflow._src.raw import ops
 from eddyflow._src.scopes import graph_of, name_scope
 from eddyflow._src.sparse import IndexedSlices
 from eddyflow._src.tensor import Tensor, convert_to_tensor
+from eddyflow._src.tensor_array import TensorArray
 
 Branch = Callable[[], Any]
 
@@ -58,6 +59,10 @@ class _Arms:
             _with_indices(leaf, dtypes.int32) if isinstance(leaf, IndexedSlices) and at not in self._wide else leaf
             for at, leaf in enumerate(nest.flatten(result))
         ]
+        for other in self._results[1:]:
+            for leaf, alternative in zip(leaves, nest.flatten(other), strict=True):
+                if isinstance(leaf, TensorArray):
+                    leaf._may_also_be(alternative)
         return nest.pack_sequence_as(result, leaves)
 
 

@@ -10,7 +10,7 @@ from eddyflow._src.dtypes import DType, as_dtype
 from eddyflow._src.graph import Operation, executing_eagerly, uses_control_flow_v2, using
 from eddyflow._src.raw import ops
 from eddyflow._src.shapes import TensorShape
-from eddyflow._src.tensor import Tensor, constant, convert_to_tensor, get_static_value
+from eddyflow._src.tensor import Tensor, convert_to_tensor, get_static_value
 
 # The engine's numbers for TensorFlow's three TensorArrays.
 _V1, _V2, _EAGER = range(3)
@@ -94,6 +94,13 @@ class TensorArray:
     def _with_flow(self, flow: Tensor) -> TensorArray:
         return self._of(self._family, flow, _V1 if self._api == _V1 else _V2, self._fixed_size)
 
+    def _may_also_be(self, other: TensorArray) -> None:
+        """The result of a branch keeps only what both of its alternatives know."""
+        if self._fixed_size != other._fixed_size:
+            self._fixed_size = None
+        if self._family is not other._family:
+            self._family = _Family(self.dtype, None, self.dynamic_size, self._family.infer_shape)
+
     @property
     def dtype(self) -> DType:
         return self._family.dtype
@@ -125,6 +132,11 @@ class TensorArray:
         family = self._family
         if not isinstance(value, Tensor):
             value = convert_to_tensor(value, dtype_hint=family.dtype, name="value")
+        elif self._api == _V2 and value.dtype.base_dtype is not family.dtype:
+            raise ValueError(
+                f"The TensorArray has dtype {family.dtype.name}, but the value has {value.dtype.name}. Cast it, or "
+                "give the array that dtype; for map_fn, pass it as `fn_output_signature`."
+            )
         if self._changes_in_place():
             self._flow = op(self._flow, *numbers, value, api=_EAGER)
             return self
@@ -172,21 +184,20 @@ class TensorArray:
         value, self._flow = ops.TensorArrayTake.outputs(self._flow, index)
         return value
 
+    def _static_size(self) -> int:
+        return -1 if self._fixed_size is None else self._fixed_size
+
     def gather(self, indices: Any, name: str | None = None) -> Tensor:
         return self._taken(ops.TensorArrayGatherV3, indices, name=name)
 
     def stack(self, name: str | None = None) -> Tensor:
-        return self._taken(
-            ops.TensorArrayGatherV3, size=-1 if self._fixed_size is None else self._fixed_size, name=name
-        )
+        return self._taken(ops.TensorArrayGatherV3, size=self._static_size(), name=name)
 
     def concat(self, name: str | None = None) -> Tensor:
         return self._taken(ops.TensorArrayConcatV3, name=name)
 
     def size(self, name: str | None = None) -> Tensor:
-        if self._fixed_size is not None and not executing_eagerly():
-            return constant(self._fixed_size, dtypes.int32, name=name or "TensorArraySizeV3")
-        return ops.TensorArraySizeV3(self._flow if self._changes_in_place() else self.flow, name=name)
+        return self._taken(ops.TensorArraySizeV3, size=self._static_size(), name=name)
 
     def identity(self) -> TensorArray:
         return self if self._changes_in_place() else self._with_flow(ops.Identity(self.flow))

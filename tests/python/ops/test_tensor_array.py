@@ -1,7 +1,7 @@
 import eddyflow as tf
 import numpy as np
 import pytest
-from modes import check_op, sample
+from modes import assert_close, check_op, sample, traced
 
 
 def running_products(x):
@@ -187,7 +187,7 @@ def test_strings(v1, session):
     ("use", "message"),
     [
         (lambda: tf.TensorArray(tf.float32, -1).size(), "negative"),
-        (lambda: tf.TensorArray(tf.float32, 2).write(0, tf.constant(1)).stack(), "dtype"),
+        (lambda: tf.TensorArray(tf.float32, 2).write(0, "a").stack(), "dtype"),
         (lambda: tf.TensorArray(tf.float32, 2).split([1.0], [2, -1]).concat(), "lengths"),
         (lambda: tf.TensorArray(tf.float32, 2).scatter([0], [1.0, 2.0]).stack(), "1 indices for 2 rows"),
         (lambda: tf.TensorArray(tf.float32, 1).write(0, 1.0).concat(), "scalar"),
@@ -211,3 +211,44 @@ def test_spec():
     assert spec == tf.TensorArraySpec.from_value(tf.TensorArray(tf.int32, 1, element_shape=[None]))
     assert spec.is_compatible_with(tf.TensorArray(tf.int32, 1).write(0, [1]))
     assert not spec.is_compatible_with(tf.TensorArray(tf.int32, 1).write(0, 1))
+
+
+def test_the_old_array_may_be_read_after_a_write():
+    def delayed(x):
+        def body(i, array, total):
+            written = array.write(1, x[i] * total).write(0, x[i])
+            return i + 1, written, total * tf.cast(written.size(), x.dtype) + array.read(0)
+
+        return tf.while_loop(lambda i, *_: i < 3, body, (0, new(x).unstack(x[1:]), x[0]))[2]
+
+    arrays = [sample(3, 2)]
+    x = arrays[0]
+    assert_close(traced(delayed, arrays), [8 * x[0] + 4 * x[1] + 2 * x[0] + x[1]])
+
+
+def test_branches_may_give_different_arrays(tier):
+    @tf.function
+    def chosen(first):
+        array = tf.cond(
+            first,
+            lambda: tf.TensorArray(tf.int32, 1).write(0, [1, 2]),
+            lambda: tf.TensorArray(tf.int32, 2).unstack([[3], [4]]),
+        )
+        return array.size(), array.stack()
+
+    found = [[part.numpy().tolist() for part in chosen(tf.constant(first))] for first in (True, False)]
+    assert found == [[1, [[1, 2]]], [2, [[3], [4]]]]
+
+
+def test_a_fixed_size_is_static_and_never_stale():
+    @tf.function
+    def size_after(index):
+        size = tf.TensorArray(tf.int32, 2).scatter([index], [1]).size()
+        assert tf.get_static_value(size) == 2
+        return size
+
+    assert int(size_after(tf.constant(1))) == 2
+    with pytest.raises(tf.errors.InvalidArgumentError, match="dynamic_size"):
+        size_after(tf.constant(5))
+    with pytest.raises(ValueError, match="fn_output_signature"):
+        tf.function(lambda: tf.map_fn(tf.size, tf.ones([2, 3])))()
