@@ -81,7 +81,8 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
     (BOTH, (_TOP,), "math_ops", "clip_by_value"),
     (V1, (_TOP,), "math_ops", "div to_double to_float to_int32 to_int64"),
     (BOTH, (_TOP, "linalg", "python.ops.math_ops"), "math_ops", "matmul norm"),
-    (BOTH, ("linalg",), "math_ops", "matvec"),
+    (BOTH, ("linalg",), "math_ops", "matvec solve"),
+    (V1, (_TOP,), "math_ops", "matrix_solve=solve"),
     # Arrays
     (BOTH, (_TOP, "python.ops.array_ops"), "array_ops", """broadcast_to concat expand_dims fill identity newaxis one_hot
         ones rank reshape reverse slice split squeeze stack stop_gradient tile unstack zeros"""),

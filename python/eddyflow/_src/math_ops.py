@@ -140,6 +140,11 @@ def matvec(a: Any, b: Any, transpose_a: bool = False, adjoint_a: bool = False, n
         return ops.Squeeze(matmul(a, ops.ExpandDims(b, -1), transpose_a, adjoint_a=adjoint_a), squeeze_dims=[-1])
 
 
+def solve(matrix: Any, rhs: Any, adjoint: bool = False, name: str | None = None) -> Tensor:
+    """The `x` for which `matrix @ x` is `rhs`, or with `adjoint`, for which the transposed matrix gives that."""
+    return ops.MatrixSolve(matrix, rhs, adjoint=bool(adjoint), name=name)
+
+
 def norm(
     tensor: Any, ord: Any = "euclidean", axis: Any = None, keepdims: bool | None = None, name: str | None = None
 ) -> Tensor:

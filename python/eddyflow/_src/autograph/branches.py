@@ -153,7 +153,7 @@ def build_branch(
         trace(arms[1])
         with assigned(graph, "_region", outside):
             try:
-                merges.append((None, _Merge("the conditional's value", results, [True, True])))
+                merges.append((None, _Merge("the expression", results, [True, True])))
             except Mismatch as mismatch:
                 raise mismatch.error("on one side", "on the other") from None
             for place in state.places.values():

@@ -122,6 +122,8 @@ class Form:
         sides = self.description, _description(value)
         if {"is None", "is undefined"} & {*sides}:
             return Mismatch(label, *sides, "It must be initialized on both paths, as with tf.zeros(...).", ValueError)
+        if sides[0] == sides[1]:
+            return Mismatch(label, sides[0], "is another", "Assign its attributes, or use a named tuple or a dict.")
         return Mismatch(label, *sides, "Both need the same nested structure, in which only tensors and numbers differ.")
 
 
