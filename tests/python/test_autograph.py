@@ -250,6 +250,19 @@ def test_a_called_function_may_change_a_global_or_extend_a_list(n):
     return TOTAL, seen
 
 
+@agrees(0, 2)
+def test_what_a_nested_graph_leaves_behind_is_no_loop_state(n):
+    log = SimpleNamespace(last=0)
+
+    def remember(record, x):
+        record.last = x + 1
+        return x
+
+    for _ in tf.range(n):
+        n = tf.cond(n > 0, functools.partial(remember, log, n), lambda: 0) + 1
+    return n
+
+
 def test_a_nested_function_follows_a_loop_that_is_traced_again():
     @tf.function
     def grow(row):

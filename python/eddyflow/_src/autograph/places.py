@@ -271,7 +271,7 @@ class State:
 
 
 def _is_state(before: Any, after: Any) -> bool:
-    return bool(symbolic_tensors(after)) and all(map(converts, leaves(before)))
+    return bool(symbolic_tensors(after)) and is_in_reach(after) and all(map(converts, leaves(before)))
 
 
 def is_in_reach(value: Any) -> bool:
