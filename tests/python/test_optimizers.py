@@ -78,7 +78,7 @@ def test_steps_on_ref_variables(v1, session, name, is_sparse):
     for batch in STEPS:
         session.run(step, {ids: batch})
     np.testing.assert_allclose(session.run(table), trained_by_numpy(name, is_sparse), rtol=1e-12)
-    assert session.run(train.get_global_step()) == len(STEPS)
+    assert train.global_step(session, train.get_global_step()) == len(STEPS)
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)

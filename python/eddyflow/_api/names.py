@@ -249,7 +249,7 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
     (V1, ("train", "python.training.optimizer"), "optimizer", "Optimizer"),
     (V1, ("train",), "optimizers", """AdadeltaOptimizer AdagradOptimizer AdamOptimizer GradientDescentOptimizer
         MomentumOptimizer RMSPropOptimizer"""),
-    (V1, ("train",), "global_step", "create_global_step get_global_step get_or_create_global_step"),
+    (V1, ("train",), "global_step", "create_global_step get_global_step get_or_create_global_step global_step"),
 ]  # fmt: skip
 
 

@@ -30,3 +30,7 @@ def create_global_step(graph: Graph | None = None) -> Any:
 def get_or_create_global_step(graph: Graph | None = None) -> Any:
     step = get_global_step(graph)
     return create_global_step(graph) if step is None else step
+
+
+def global_step(sess: Any, global_step_tensor: Any) -> int:
+    return int(global_step_tensor if executing_eagerly() else sess.run(global_step_tensor))
