@@ -112,8 +112,11 @@ Program lower_op(const OpDef& op, const Tensors& inputs, const graph::Attrs& att
     builder.call("result", ir::Effect::kOrdered, {output}, {}, kBoundary.result);
     program.element_dtypes.push_back(output.type().element_dtype);
   }
+  // An optimizer's step over a variable and its slots is a long formula, and worth compiling once it is hot.
+  using Tiers = engine::Executable::Tiers;
+  const bool has_slots = std::ranges::count(op.inputs, graph::Role::kVariable, &graph::InputDef::role) > 1;
   program.executable =
-      std::make_shared<engine::Executable>(builder.finish(), engine::Executable::Tiers::kInterpreterOnly);
+      std::make_shared<engine::Executable>(builder.finish(), has_slots ? Tiers::kBoth : Tiers::kInterpreterOnly);
   return program;
 }
 

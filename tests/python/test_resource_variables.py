@@ -101,6 +101,28 @@ def in_a_session():
         v1.Session().run(large(v1.Variable).initializer)
 
 
+def in_a_function():
+    v = large()
+    total = tf.function(lambda: tf.reduce_sum(v))
+    with tf.GradientTape() as tape:
+        y = total()
+    tape.gradient(y, v)
+
+
+class Model(tf.Module):
+    def __init__(self):
+        self.weights = large()
+
+    @tf.function
+    def first(self):
+        return self.weights[0]
+
+
+@tf.function
+def first_of(v):
+    return v[0]
+
+
 def shared():
     return v1.get_variable("w", initializer=lambda: tf.ones([10_000_000]))[0]
 
@@ -115,6 +137,10 @@ def resident_bytes():
         lambda: large()[:2].assign([1, 2]),
         under_a_tape,
         in_a_session,
+        in_a_function,
+        lambda: Model().first(),
+        lambda: first_of(large()),
+        lambda: v1.wrap_function(shared, [])(),
         lambda: v1.make_template("t", shared)(),
         lambda: v1.train.AdamOptimizer().apply_gradients([(large(), large())]),
     ],

@@ -180,7 +180,7 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
     (BOTH, ("config",), "function", """experimental_functions_run_eagerly=functions_run_eagerly
         experimental_run_functions_eagerly=run_functions_eagerly functions_run_eagerly run_functions_eagerly"""),
     (BOTH, (_TOP,), "module", "Module"),
-    (BOTH, (_TOP,), "gradients", "GradientTape UnconnectedGradients"),
+    (BOTH, (_TOP,), "gradients", "AggregationMethod GradientTape UnconnectedGradients"),
     (V2, (_TOP,), "gradients", "gradients hessians"),
     (BOTH, (_TOP,), "custom_gradients",
         "RegisterGradient custom_gradient grad_pass_through no_gradient recompute_grad"),

@@ -17,6 +17,14 @@ from eddyflow._src.tensor import Tensor, constant, convert_to_tensor
 from eddyflow._src.variables import Variable
 
 
+class AggregationMethod:
+    """Accepted wherever TensorFlow takes it. The terms of a gradient are always added in one order."""
+
+    ADD_N = DEFAULT = 0
+    EXPERIMENTAL_TREE = 1
+    EXPERIMENTAL_ACCUMULATE_N = 2
+
+
 class UnconnectedGradients(enum.Enum):
     NONE = "none"
     ZERO = "zero"
