@@ -46,7 +46,7 @@ void lower_print(Lowering& l) {
   forward_input(l);
 }
 
-/// Fills the op's template with the operands of a call.
+/// Fills the op's template with the operands of a call. If it is `verbatim`, that is one string.
 std::function<std::string(Call&)> formatter(const Lowering& l) {
   const std::vector<std::string> pieces =
       absl::StrSplit(l.attr<std::string>("template"), l.attr<std::string>("placeholder"));
@@ -54,11 +54,13 @@ std::function<std::string(Call&)> formatter(const Lowering& l) {
     fail(ErrorCode::kValue, "the template has {} placeholders, but there are {} tensors", pieces.size() - 1,
          l.input_count());
   }
-  return [pieces, limit = l.attr<int64_t>("summarize")](Call& call) {
-    std::string text = pieces[0];
-    for (int i = 1; i < std::ssize(pieces); ++i) text += summarize_ends(call.array(i - 1), limit) + pieces[i];
-    return text;
-  };
+  return
+      [pieces, limit = l.attr<int64_t>("summarize"), verbatim = l.node.attrs.find("verbatim") != nullptr](Call& call) {
+        if (verbatim) return pieces[0] + call.array(0).strings().at(0) + pieces[1];
+        std::string text = pieces[0];
+        for (int i = 1; i < std::ssize(pieces); ++i) text += summarize_ends(call.array(i - 1), limit) + pieces[i];
+        return text;
+      };
 }
 
 void lower_print_template(Lowering& l) {

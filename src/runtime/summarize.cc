@@ -77,7 +77,6 @@ std::string summarize_leading(const Array& array, int64_t limit) {
 }
 
 std::string summarize_ends(const Array& array, int64_t limit) {
-  if (array.rank() == 0 && array.dtype() == DType::kString) return array.strings()[0];
   std::string out;
   ends(array, 0, 0, limit, out);
   return out;

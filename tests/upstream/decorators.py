@@ -77,6 +77,7 @@ run_gpu_only = run_cuda_only = _skipped_if(lambda: True, "needs a GPU")
 enable_control_flow_v2 = _within(lambda: assigned(behavior, "control_flow_v2", True))
 disable_xla = no_xla_auto_jit = disable_tfrt = disable_asan = disable_msan = _within(contextlib.nullcontext)
 assert_no_new_tensors = assert_no_garbage_created = assert_no_new_pyobjects_executing_eagerly = disable_xla
+enable_tf_xla_constant_folding = disable_xla
 
 
 def run_all_in_graph_and_eager_modes(case):

@@ -83,7 +83,7 @@ def helpers():
         "ops.state_ops": {"variable_op": variable_op},
         "ops.variable_scope": {"_get_default_variable_store": default_store},
         "framework.tensor_shape": {"unknown_shape": lambda: v1.TensorShape(None), "scalar": lambda: v1.TensorShape([])},
-        "util.compat": {"as_bytes": os.fsencode, "integral_types": (int, np.integer)},
+        "util.compat": {"as_bytes": os.fsencode, "as_text": os.fsdecode, "integral_types": (int, np.integer)},
         "platform.tf_logging": {"vlog": lambda *_: None},
         "util.tf_inspect": vars(inspect) | {"getargspec": inspect.getfullargspec},
     }

@@ -145,6 +145,7 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
     (BOTH, (_TOP,), "printing", "print=print_v2"),
     (V1, (_TOP,), "printing", "Print"),
     (BOTH, ("strings",), "printing", "format=string_format"),
+    (BOTH, ("python.ops.string_ops",), "printing", "string_format"),
     (BOTH, (_TOP,), "logs", "get_logger"),
     (V1, ("logging", "python.platform.tf_logging"), "logs", """DEBUG ERROR FATAL INFO WARN debug error fatal flush
         get_verbosity info log log_every_n log_first_n log_if set_verbosity vlog=log warn=warning warning"""),
@@ -159,7 +160,7 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
     (V1, (_TOP, "debugging", "python.ops.check_ops"), "assertions", _v1(_VALUE_CHECKS) + _OTHER_CHECKS),
     (V2, ("debugging",), "assertions", _OTHER_CHECKS),
     (V1, ("debugging",), "assertions", _v1("assert_all_finite")),
-    (V1, (_TOP,), "assertions", "verify_tensor_all_finite=assert_all_finite_v1"),
+    (V1, (_TOP,), "assertions", "add_check_numerics_ops verify_tensor_all_finite=assert_all_finite_v1"),
     (BOTH, ("math",), "assertions", "is_non_decreasing is_strictly_increasing"),
     (V1, (_TOP, "debugging"), "assertions", "is_non_decreasing is_strictly_increasing"),
     (V1, ("debugging",), "raw", "is_finite is_inf is_nan"),

@@ -5,7 +5,7 @@ import numbers
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from eddyflow._src import dtypes
+from eddyflow._src import dtypes, nest
 from eddyflow._src.dtypes import as_dtype
 from eddyflow._src.errors import either, reject
 from eddyflow._src.graph import executing_eagerly
@@ -31,6 +31,9 @@ def placeholder_with_default(input: Any, shape: Any, name: str | None = None) ->
 
 
 def identity(input: Any, name: str | None = None) -> Tensor:
+    """A sparse value gives another of its kind."""
+    if isinstance(input, nest.Composite):
+        return nest.map_structure(ops.Identity, input, expand_composites=True)  # type: ignore[no-any-return]
     return ops.Identity(input, name=name)
 
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from eddyflow._src.control_flow import group
 from eddyflow._src.dtypes import DType, as_dtype, float32
 from eddyflow._src.errors import InvalidArgumentError, either
-from eddyflow._src.graph import Operation
+from eddyflow._src.graph import Operation, executing_eagerly, get_default_graph
 from eddyflow._src.raw import ops
 from eddyflow._src.scopes import op_scope
 from eddyflow._src.sparse import SparseTensor
@@ -80,6 +81,8 @@ def _comparison(default_name: str, symbol: str) -> tuple[_Check, _Check]:
         x: Any, y: Any, data: Any = None, summarize: Any = None, message: Any = None, name: str | None = None
     ) -> Any:
         with op_scope(name, default_name, x, y):
+            if x is y and symbol == "==":
+                return passed()
             x, y = convert_together(x, y)
             holds, shown = op(x, y), {"x": x, "y": y}
             _fail_now_if_constant(compare, claim, shown, data, message)
@@ -159,6 +162,21 @@ def assert_near(
 def check_numerics(tensor: Any, message: str, name: str | None = None) -> Tensor:
     """`tensor`. It fails if that, or its gradient, holds a NaN or an infinity."""
     return ops.CheckNumerics(tensor, message=message, name=name)
+
+
+def add_check_numerics_ops() -> Operation | None:
+    """An op that checks every floating tensor of the default graph, in the order they were built."""
+    if executing_eagerly():
+        raise RuntimeError("add_check_numerics_ops() is not compatible with eager execution. Use check_numerics.")
+    checks = []
+    for op in get_default_graph().get_operations():
+        for output in (output for output in op.outputs if output.dtype.is_floating):
+            if not op._node.is_in_root:
+                raise ValueError(
+                    "add_check_numerics_ops() cannot reach into a loop or branch. Use check_numerics there."
+                )
+            checks.append(check_numerics(output, output.name))  # type: ignore[attr-defined]
+    return group(*checks)
 
 
 def assert_all_finite(x: Any, message: str, name: str | None = None) -> Tensor:

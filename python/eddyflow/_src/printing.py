@@ -82,6 +82,8 @@ def print_v2(
     """Prints tensors, structures of them and Python values, by default on standard error."""
     tensors: list[Any] = []
     pieces = (sep.join([_text(item, tensors) for item in inputs]) + end).split(_PLACEHOLDER)
+    # Only a string that is printed alone goes without quotes.
+    is_text = len(inputs) == 1 and is_tensor(inputs[0]) and inputs[0].dtype == "string" and inputs[0].shape.rank == 0
     return ops.PrintV2.effect(
         *[tensors[int(number)] for number in pieces[1::2]],
         template=_PLACEHOLDER.join(pieces[::2]),
@@ -89,6 +91,7 @@ def print_v2(
         summarize=3 if summarize is None else summarize,
         output_stream=_stream_name(output_stream),
         name=name,
+        **{"verbatim": True} if is_text else {},
     )
 
 

@@ -139,6 +139,9 @@ class TensorArray:
             )
         if self._changes_in_place():
             self._flow = op(self._flow, *numbers, value, api=_EAGER)
+            sizes = family.element_shape._sizes
+            if (sizes is None or None in sizes) and family.infer_shape and op is ops.TensorArrayWriteV3:
+                family.element_shape = value.shape
             return self
         api = _V1 if self._api == _V1 else _V2
         known = {"element_shape": family.element_shape, "infer_shape": family.infer_shape}
@@ -154,11 +157,7 @@ class TensorArray:
         return self
 
     def write(self, index: Any, value: Any, name: str | None = None) -> TensorArray:
-        written = self._written(ops.TensorArrayWriteV3, (index,), value, name)
-        family = self._family
-        if written is self and family.infer_shape and family.element_shape._sizes is None:
-            family.element_shape = convert_to_tensor(value, dtype_hint=family.dtype).shape
-        return written
+        return self._written(ops.TensorArrayWriteV3, (index,), value, name)
 
     def scatter(self, indices: Any, value: Any, name: str | None = None) -> TensorArray:
         return self._written(ops.TensorArrayScatterV3, (indices,), value, name)

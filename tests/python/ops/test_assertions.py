@@ -139,3 +139,21 @@ def test_ensure_shape(v1, session):
             session.run(y, {x: [[1, 2, 3]]})
     with pytest.raises(ValueError, match="not compatible"):
         tf.ensure_shape(y, [3])
+
+
+def test_checks_for_a_whole_graph_name_the_first_bad_tensor(v1, session):
+    x = v1.placeholder(tf.float32, [])
+    v1.exp(v1.log(x, name="first"))
+    checks = v1.add_check_numerics_ops()
+    session.run(checks, {x: 1})
+    with pytest.raises(tf.errors.InvalidArgumentError, match="first:0 : Tensor had NaN"):
+        session.run(checks, {x: -1})
+
+
+def test_a_sparse_tensor_passes_behind_a_check_of_its_shape(v1, session):
+    sparse = v1.sparse_placeholder(tf.float32)
+    with v1.control_dependencies([debugging.assert_shapes([(sparse, ("N", "N"))])]):
+        checked = v1.identity(sparse)
+    assert session.run(checked, {sparse: ([[0, 1]], [5], [2, 2])}).values.tolist() == [5]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="must have size"):
+        session.run(checked, {sparse: ([[0, 1]], [5], [2, 3])})

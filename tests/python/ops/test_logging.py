@@ -36,8 +36,15 @@ def test_print_v2_shows_structures(capfd):
     tf.print({"b": tf.constant(1), "a": tf.constant("t")}, None, ["s"], sep="|", end=".")
     tf.print(tf.range(9), tf.SparseTensor([[1]], [2.5], [3]), summarize=-1)
     assert capfd.readouterr().err == (
-        "{'a': t, 'b': 1}|None|['s'].[0 1 2 3 4 5 6 7 8] 'SparseTensor(indices=[[1]], values=[2.5], shape=[3])'\n"
+        "{'a': \"t\", 'b': 1}|None|['s'].[0 1 2 3 4 5 6 7 8] 'SparseTensor(indices=[[1]], values=[2.5], shape=[3])'\n"
     )
+
+
+def test_only_a_string_alone_is_not_quoted(capfd):
+    text = tf.constant('a"b')
+    tf.print(text)
+    tf.print("x", text)
+    assert capfd.readouterr().err == 'a"b\nx "a\\"b"\n'
 
 
 def test_print_v2_appends_to_a_file(tier, tmp_path):

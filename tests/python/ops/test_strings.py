@@ -49,6 +49,6 @@ def test_zeros_are_empty_strings():
 
 
 def test_format():
-    assert tf.strings.format("{} and {}", (tf.range(9), "s"), summarize=1).numpy() == b"[0 ... 8] and s"
+    assert tf.strings.format("{} and {}", (tf.range(9), "s"), summarize=1).numpy() == b'[0 ... 8] and "s"'
     with pytest.raises(ValueError, match="2 placeholders"):
         tf.strings.format("{}{}", tf.range(2))

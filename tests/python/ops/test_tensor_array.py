@@ -252,3 +252,10 @@ def test_a_fixed_size_is_static_and_never_stale():
         size_after(tf.constant(5))
     with pytest.raises(ValueError, match="fn_output_signature"):
         tf.function(lambda: tf.map_fn(tf.size, tf.ones([2, 3])))()
+
+
+def test_an_eager_write_settles_the_element_shape():
+    array = tf.TensorArray(tf.float32, 2, element_shape=[None, 2]).write(0, tf.ones([3, 2]))
+    assert array.element_shape == [3, 2]
+    with pytest.raises(ValueError, match="infer_shape"):
+        array.write(1, tf.ones([1, 2]))
