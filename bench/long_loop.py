@@ -15,7 +15,6 @@ STATE = 4096
 def seconds_per_step(steps: int, swap_memory: bool, runs: int) -> float:
     """The best of some runs, after a short one that has the loops compiled."""
 
-    @tf.function(autograph=False)
     def gradient(count: Any, x: Any, rate: Any) -> Any:
         def step(i: Any, h: Any) -> Any:
             return i + 1, h + 1e-6 * tf.tanh(h * rate)
@@ -23,11 +22,12 @@ def seconds_per_step(steps: int, swap_memory: bool, runs: int) -> float:
         final = tf.while_loop(lambda i, _: i < count, step, (0, x), swap_memory=swap_memory)[1]
         return tf.gradients(tf.reduce_sum(final * final), [x, rate])
 
+    function = tf.function(gradient)
     arguments = tf.random.normal([STATE], seed=1), tf.random.normal([STATE], seed=2)
     times = []
     for count in [10_000] + [steps] * runs:
         start = time.perf_counter()
-        gradient(tf.constant(count), *arguments)
+        function(tf.constant(count), *arguments)
         times.append((time.perf_counter() - start) / count)
     return min(times[1:])
 

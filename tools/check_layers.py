@@ -15,7 +15,7 @@ LAYERS = {
     "codecs": ["tensor"],
     "runtime": ["kernels"],
     "ir": ["tensor"],
-    "passes": ["ir", "kernels"],
+    "passes": ["ir", "runtime"],
     "plan": ["ir"],
     "interp": ["plan", "runtime"],
     "codegen": ["plan", "runtime"],

@@ -13,6 +13,10 @@ bool is_finished(const Region* region) {
   return region != nullptr && region->owner != nullptr && region->owner->id != 0;
 }
 
+bool is_in_loop(const Region* region) {
+  return is_finished(region) && (region->kind == Region::Kind::kBody || is_in_loop(region->parent));
+}
+
 /// Whether `inner` is, or lies inside, `outer` or a region that runs beside it.
 bool runs_within(const Region* inner, const Region& outer) {
   return inner != nullptr && (inner->origin == outer.origin || runs_within(inner->parent, outer));
@@ -32,8 +36,9 @@ void add_all_used(const Region& region, Tensors& used) {
 }
 
 /// What else TensorFlow gives a gradient, of zeros, if an output of `node` has one.
-Tensors loose_predecessors(const Node& node) {
-  if (!is_loop(node)) return {};
+Tensors loose_predecessors(const Node& node, Paths paths) {
+  if (node.op->name == "StopGradient" && (paths == Paths::kThroughStops || is_in_loop(node.region))) return node.inputs;
+  if (!is_loop(node) || !(node.region->graph->is_function() || is_backward_loop(node))) return {};
   Tensors used = node.inputs;
   add_all_used(*node.regions[1], used);
   const Tensors& forward = node.regions[1]->origin->params;
@@ -54,7 +59,7 @@ Tensors predecessors(const TensorState& tensor, const Node& node) {
 
 }  // namespace
 
-Activity::Activity(const Request& request, Producer producer, bool loosely) {
+Activity::Activity(const Request& request, Producer producer, Paths paths) {
   Users users;
   std::vector<const TensorState*> pending;
   for (const Tensor& target : request.targets) {
@@ -67,7 +72,7 @@ Activity::Activity(const Request& request, Producer producer, bool loosely) {
     const Node* node = producer(*tensor);
     if (node == nullptr) continue;
     Tensors inputs = predecessors(*tensor, *node);
-    if (loosely) std::ranges::copy(loose_predecessors(*node), std::back_inserter(inputs));
+    if (paths != Paths::kExact) std::ranges::copy(loose_predecessors(*node, paths), std::back_inserter(inputs));
     for (const Tensor& input : inputs) {
       if (!is_differentiable(*input.state())) continue;
       const auto [entry, is_new] = users.try_emplace(input.state());

@@ -6,11 +6,16 @@
 
 namespace eddyflow::autodiff {
 
+enum class Paths : uint8_t {
+  kExact,
+  kLoose,         // also wherever TensorFlow's loops pass zeros back
+  kThroughStops,  // and through any StopGradient
+};
+
 /// Finds the tensors that lie on a path from a source to a target, and the ops that make them.
 class Activity {
  public:
-  /// With `loosely`, a path may go wherever TensorFlow's loops pass zeros back.
-  Activity(const Request& request, Producer producer, bool loosely = false);
+  Activity(const Request& request, Producer producer, Paths paths = Paths::kExact);
 
   bool is_active(const Tensor& tensor) const { return tensors_.contains(tensor.state()); }
   /// Whether the tensor is a source under another name, and its whole gradient will be rows.

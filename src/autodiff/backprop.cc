@@ -34,6 +34,8 @@ class Sweep {
 
   bool is_active(const Tensor& tensor) const { return activity_.is_active(tensor); }
 
+  std::span<const Node* const> outermost_nodes() const { return activity_.nodes(nullptr); }
+
   void accumulate(const Tensor& tensor, Gradient gradient) {
     if (gradient.defined() && is_active(tensor)) sums_[tensor.state()].add(std::move(gradient));
   }
@@ -251,7 +253,14 @@ Gradients backpropagate(const Request& request, Producer producer) {
   for (const Tensor& source : sources) gradients.push_back(with_shape_of(source, sweep.consume(source)));
   if (graph::current_graph() == nullptr || std::ranges::all_of(gradients, &Gradient::defined)) return gradients;
 
-  const Activity loose({targets, {}, sources}, producer, /*loosely=*/true);
+  // A loop that is differentiated at all also starts from zeros for each result that is only stopped.
+  const Activity stopped({targets, {}, sources}, producer, Paths::kThroughStops);
+  Tensors starts = targets;
+  for (const Node* node : sweep.outermost_nodes()) {
+    if (is_loop(*node))
+      std::ranges::copy_if(node->outputs, std::back_inserter(starts), std::bind_front(&Activity::is_active, &stopped));
+  }
+  const Activity loose({starts, {}, sources}, producer, Paths::kLoose);
   for (size_t i = 0; i < gradients.size(); ++i) {
     if (loose.is_active(sources[i]) && !sweep.is_active(sources[i])) gradients[i] = Gradient().dense(sources[i]);
   }

@@ -12,6 +12,12 @@ Tensor add_dense(Tensor sum, Tensor term) {
     inputs[0] = std::move(sum);
     return apply_op(*node->op, std::move(inputs), node->attrs).outputs[0];
   }
+  // So does the gradient of a loop's weights, which would otherwise cost a pass over them in each iteration.
+  const graph::Node* earlier = sum.state()->node;
+  if (node != nullptr && node->op->name == "MatMul" && !node->rule && earlier != nullptr &&
+      (earlier->op->name == "LoopVariable" || earlier->op->name == "MatMulAdd")) {
+    return call_op("MatMulAdd", {node->inputs[0], node->inputs[1], sum}, node->attrs);
+  }
   const char* add = sum.dtype() == DType::kVariant ? "TensorArrayGradAdd" : "AddV2";
   return call_op_consuming(add, std::move(sum), std::move(term));
 }

@@ -68,7 +68,7 @@ llvm::Constant* Emitter::constant(DType dtype, Word word) {
 llvm::Value* Emitter::word_address(plan::Slot slot) { return ir.CreateConstGEP1_64(ir.getInt64Ty(), frame_, slot); }
 
 llvm::Value* Emitter::home(plan::Slot slot, int bytes) {
-  if (!promote_ || plan.is_constant(slot)) return word_address(slot);
+  if (!promote_ || plan.is_constant(slot) || plan.is_scratch(slot)) return word_address(slot);
   llvm::Value*& home = homes_[slot];
   if (home == nullptr) {
     // Whatever the interpreter left in the frame comes along; LLVM drops the copies nobody reads.
@@ -96,8 +96,7 @@ void Emitter::write(plan::Slot slot, DType dtype, llvm::Value* value) {
 
 llvm::Value* Emitter::data(const plan::Place& place) {
   if (place.is_inline()) return home(place.slot, place.inline_bytes);
-  return ir.CreateConstGEP1_64(ir.getInt8Ty(), ir.CreateLoad(ir.getPtrTy(), word_address(place.slot)),
-                               Buffer::kDataOffset);
+  return ir.CreateConstGEP1_64(ir.getInt8Ty(), object(place.slot), Buffer::kDataOffset);
 }
 
 llvm::Value* Emitter::data(const plan::Access& access) {
@@ -106,12 +105,13 @@ llvm::Value* Emitter::data(const plan::Access& access) {
 }
 
 void Emitter::spill(plan::Slot slot, int bytes) {
-  if (!plan.is_constant(slot))
+  if (!plan.is_constant(slot) && !plan.is_scratch(slot))
     ir.CreateMemCpy(word_address(slot), llvm::Align(8), home(slot, bytes), llvm::Align(8), bytes);
 }
 
 void Emitter::reload(plan::Slot slot, int bytes) {
-  ir.CreateMemCpy(home(slot, bytes), llvm::Align(8), word_address(slot), llvm::Align(8), bytes);
+  if (!plan.is_scratch(slot))
+    ir.CreateMemCpy(home(slot, bytes), llvm::Align(8), word_address(slot), llvm::Align(8), bytes);
 }
 
 Size Emitter::operator()(plan::Slot slot) {
@@ -131,6 +131,12 @@ Size Emitter::multiply(Size a, Size b) {
 void Emitter::begin_step() {
   sizes_.clear();
   products_.clear();
+}
+
+Lanes Emitter::first_lanes(llvm::Value* count, int width) {
+  llvm::Value* limit =
+      ir.CreateTrunc(ir.CreateBinaryIntrinsic(llvm::Intrinsic::smin, count, ir.getInt64(width)), ir.getInt32Ty());
+  return {width, ir.CreateICmpSLT(ir.CreateStepVector(type(int32, width)), splat(limit, width))};
 }
 
 llvm::Value* Emitter::advance(llvm::Value* pointer, DType dtype, llvm::Value* elements) {

@@ -47,6 +47,7 @@ class Emitter {
   llvm::Value* apply(TypedFn fn, std::array<llvm::Value*, 3> operands);
 
   llvm::Value* word_address(plan::Slot slot);
+  llvm::Value* object(plan::Slot slot) { return ir.CreateLoad(ir.getPtrTy(), word_address(slot)); }
   llvm::Value* read(plan::Slot slot, DType dtype);
   void write(plan::Slot slot, DType dtype, llvm::Value* value);
   llvm::Value* data(const plan::Place& place);
@@ -62,6 +63,8 @@ class Emitter {
   /// Sizes are read once for each step, so that equal ones are seen to be.
   void begin_step();
 
+  /// The first `count` of `width` lanes. It may be any number.
+  Lanes first_lanes(llvm::Value* count, int width);
   llvm::Value* advance(llvm::Value* pointer, DType dtype, llvm::Value* elements);
   llvm::Value* load(llvm::Value* pointer, DType dtype, Lanes lanes, int64_t stride = 1);
   void store(llvm::Value* value, llvm::Value* pointer, DType dtype, Lanes lanes, int64_t stride = 1);

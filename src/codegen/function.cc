@@ -1,11 +1,13 @@
 #include "codegen/function.h"
 
-#include <absl/container/flat_hash_set.h>
 #include <llvm/IR/MDBuilder.h>
 
 #include "base/overloaded.h"
+#include "codegen/interchange.h"
 #include "codegen/kernel.h"
 #include "codegen/product.h"
+#include "codegen/steps.h"
+#include "codegen/traffic.h"
 #include "kernels/threads.h"
 #include "tensor/shortcut.h"
 
@@ -13,95 +15,9 @@ namespace eddyflow::codegen {
 namespace {
 
 constexpr int64_t kLargeCopy = 1 << 14;
-
-/// The inline values that pass through the frame when something else runs steps for compiled code.
-class Traffic {
- public:
-  using Values = std::vector<std::pair<plan::Slot, int>>;
-  Values read;
-  Values written;
-
-  void add(const plan::Step& step) {
-    std::visit(
-        Overloaded{[&](const plan::Compute& s) { compute(s); }, [&](const plan::Allocate& s) { reads(s.place.dims); },
-                   [&](const plan::Reserve& s) { reads(s.place.dims), reads(s.kept_dims); },
-                   [&](const plan::Move& s) { reads_elements(s.from), writes(s.to); },
-                   [&](const plan::Check& s) { reads(s.condition, 1), reads(s.details); },
-                   [&](const plan::Kernel& s) { kernel(s); }, [&](const plan::Product& s) { product(s); },
-                   [&](const plan::RuntimeCall& s) { call(s); }, [](const plan::Release& /*release*/) {},
-                   [&](const plan::Load& s) { load(s); },
-                   [&](const plan::If& s) { inside(s.arms[0], s.condition, s.arms[1]); },
-                   [&](const plan::Loop& s) { inside(s.test, s.condition, s.body); }},
-        step.action);
-  }
-
- private:
-  void reads(plan::Slot slot, int bytes = sizeof(Word)) {
-    if (in_frame_.insert(slot).second) read.emplace_back(slot, bytes);
-  }
-  void reads(const plan::Slots& slots) {
-    for (const plan::Slot slot : slots) reads(slot);
-  }
-  void reads_elements(const plan::Place& place) {
-    if (place.is_inline()) reads(place.slot, place.inline_bytes);
-  }
-  void reads(const plan::Access& access) {
-    reads_elements(access.base);
-    if (access.layout != ir::Layout::kDense) reads(access.offset);
-    reads(access.strides);
-  }
-  void writes(plan::Slot slot, int bytes) {
-    in_frame_.insert(slot);
-    written.emplace_back(slot, bytes);
-  }
-  void writes(const plan::Place& place) {
-    if (place.is_inline()) writes(place.slot, place.inline_bytes);
-  }
-
-  /// What a branch or loop writes can reach compiled code only through a later step, which is noted too.
-  void inside(const plan::Block& first, plan::Slot condition, const plan::Block& second) {
-    const size_t outer = written.size();
-    for (const plan::Step& step : first) add(step);
-    reads(condition, 1);
-    for (const plan::Step& step : second) add(step);
-    written.resize(outer);
-  }
-  void load(const plan::Load& step) {
-    reads_elements(step.base);
-    reads(step.offset);
-    writes(step.result, size_of(step.base.dtype));
-  }
-  void compute(const plan::Compute& step) {
-    for (int i = 0; i < arity(step.fn.fn); ++i) reads(step.operands[i], size_of(step.fn.operand_dtype(i)));
-    writes(step.result, size_of(step.fn.result));
-  }
-  void kernel(const plan::Kernel& kernel) {
-    reads(kernel.dims);
-    for (const plan::Access& access : kernel.accesses) reads(access);
-    reads(kernel.accesses.back().base.dims);
-    writes(kernel.accesses.back().base);
-  }
-  void product(const plan::Product& product) {
-    reads(plan::Slots{product.batch, product.rows, product.depth, product.columns});
-    reads(product.a);
-    reads(product.b);
-    writes(product.out);
-  }
-  void call(const plan::RuntimeCall& call) {
-    for (const auto& operand : call.operands) {
-      reads(operand.place.dims);
-      reads_elements(operand.place);
-    }
-    for (const auto& [place, fresh] : call.results) {
-      for (size_t axis = 0; axis < place.dims.size(); ++axis) {
-        (fresh >> axis & 1) != 0 ? writes(place.dims[axis], sizeof(Word)) : reads(place.dims[axis]);
-      }
-      writes(place);
-    }
-  }
-
-  absl::flat_hash_set<plan::Slot> in_frame_;
-};
+// An interchanged loop is polled after about ten milliseconds. Even one without elements does some work.
+constexpr int64_t kWorkPerRound = int64_t{1} << 29;
+constexpr int64_t kScalarWork = 256;
 
 llvm::Function* declare(llvm::Module& module, const std::string& name, llvm::Type* result,
                         llvm::ArrayRef<llvm::Type*> parameters, llvm::GlobalValue::LinkageTypes linkage) {
@@ -111,7 +27,7 @@ llvm::Function* declare(llvm::Module& module, const std::string& name, llvm::Typ
 /// The shortcut of a call, if compiled code can take it.
 const Shortcut* shortcut_of(const plan::RuntimeCall& call) {
   const Shortcut* shortcut = call.routine.target<Shortcut>();
-  if (shortcut == nullptr) return nullptr;
+  if (shortcut == nullptr || call.results.empty()) return shortcut;
   const plan::Place& result = call.results[0].place;
   return result.is_inline() || (result.kind == plan::Place::Kind::kBox && call.operands[0].last) ? shortcut : nullptr;
 }
@@ -201,17 +117,15 @@ class FunctionEmitter {
   void delegate_one(const plan::Step& step) {
     const auto* release = std::get_if<plan::Release>(&step.action);
     if (release == nullptr) return delegate({&step, 1});
-    emitter_.branch(ir_.CreateIsNotNull(object_in(release->slot)), [&] { delegate({&step, 1}); });
+    emitter_.branch(ir_.CreateIsNotNull(emitter_.object(release->slot)), [&] { delegate({&step, 1}); });
   }
-
-  llvm::Value* object_in(plan::Slot slot) { return ir_.CreateLoad(ir_.getPtrTy(), emitter_.word_address(slot)); }
 
   void take_shortcut(const plan::RuntimeCall& call, const plan::Step& step) {
     const Shortcut& shortcut = *shortcut_of(call);
     const plan::Place& object = call.operands[0].place;
-    const plan::Place& result = call.results[0].place;
-    const plan::Place& tensor = call.operands.size() > 2 ? call.operands[2].place : result;
-    if (&tensor != &result && tensor.is_inline()) emitter_.spill(tensor.slot, tensor.inline_bytes);
+    const bool takes_tensor = call.operands.size() > 2;
+    const plan::Place& tensor = takes_tensor ? call.operands[2].place : call.results[0].place;
+    if (takes_tensor && tensor.is_inline()) emitter_.spill(tensor.slot, tensor.inline_bytes);
     llvm::Value* elements =
         tensor.kind == plan::Place::Kind::kBuffer ? emitter_.data(tensor) : emitter_.word_address(tensor.slot);
     llvm::Value* index = call.operands.size() > 1 ? emitter_.read(call.operands[1].place.slot, int64) : ir_.getInt64(0);
@@ -219,54 +133,33 @@ class FunctionEmitter {
     llvm::Value* done =
         ir_.CreateCall(llvm::FunctionType::get(ir_.getInt8Ty(), {pointer, ir_.getInt64Ty(), pointer, pointer}, false),
                        emitter_.address(reinterpret_cast<const void*>(shortcut.attempt)),
-                       {object_in(object.slot), index, emitter_.address(&shortcut.dims), elements});
+                       {emitter_.object(object.slot), index, emitter_.address(&shortcut.dims), elements});
     emitter_.branch(
         ir_.CreateIsNotNull(done),
-        [&] { result.is_inline() ? emitter_.reload(result.slot, result.inline_bytes) : move({object, result, true}); },
+        [&] {
+          for (const auto& [result, fresh] : call.results)
+            result.is_inline() ? emitter_.reload(result.slot, result.inline_bytes)
+                               : emit_step(emitter_, plan::Move{object, result, true});
+        },
         [&] { delegate({&step, 1}); });
   }
 
   void emit(const plan::Step& step) {
     emitter_.begin_step();
-    std::visit(Overloaded{[&](const plan::Compute& s) { compute(s); }, [&](const plan::Load& s) { load(s); },
-                          [&](const plan::Move& s) { move(s); }, [&](const plan::Kernel& s) { kernel(s, step); },
-                          [&](const plan::Product& s) { emit_tiles(emitter_, s); },
-                          [&](const plan::Check& s) { check(s, step); },
-                          [&](const plan::RuntimeCall& s) { take_shortcut(s, step); },
-                          [&](const plan::If& s) {
-                            emitter_.branch(
-                                emitter_.read(s.condition, boolean), [&] { block(s.arms[0]); },
-                                [&] { s.rare_else ? delegate(s.arms[1]) : block(s.arms[1]); });
-                          },
-                          [&](const plan::Loop& s) { loop(s); },
-                          [](const auto& /*other*/) { fail_internal("a step that only the interpreter runs"); }},
-               step.action);
-  }
-
-  void compute(const plan::Compute& step) {
-    std::array<llvm::Value*, 3> operands{};
-    for (int i = 0; i < arity(step.fn.fn); ++i) {
-      operands[i] = emitter_.read(step.operands[i], step.fn.operand_dtype(i));
-    }
-    emitter_.write(step.result, step.fn.result, emitter_.apply(step.fn, operands));
-  }
-
-  void load(const plan::Load& step) {
-    const DType dtype = step.base.dtype;
-    llvm::Value* address = emitter_.advance(emitter_.data(step.base), dtype, emitter_.read(step.offset, int64));
-    emitter_.write(step.result, dtype, emitter_.load(address, dtype, {}));
-  }
-
-  void move(const plan::Move& step) {
-    const auto& [from, to, last] = step;
-    if (!from.is_inline()) {
-      ir_.CreateStore(object_in(from.slot), emitter_.word_address(to.slot));
-      ir_.CreateStore(ir_.getInt64(0), emitter_.word_address(from.slot));
-    } else if (from.dims.empty()) {
-      emitter_.write(to.slot, to.dtype, emitter_.read(from.slot, from.dtype));
-    } else {
-      ir_.CreateMemCpy(emitter_.data(to), llvm::Align(8), emitter_.data(from), llvm::Align(8), to.inline_bytes);
-    }
+    std::visit(
+        Overloaded{
+            [&](const plan::Compute& s) { emit_step(emitter_, s); },
+            [&](const plan::Load& s) { emit_step(emitter_, s); }, [&](const plan::Move& s) { emit_step(emitter_, s); },
+            [&](const plan::Kernel& s) { kernel(s, step); }, [&](const plan::Product& s) { emit_tiles(emitter_, s); },
+            [&](const plan::Check& s) { check(s, step); }, [&](const plan::RuntimeCall& s) { take_shortcut(s, step); },
+            [&](const plan::If& s) {
+              emitter_.branch(
+                  emitter_.read(s.condition, boolean), [&] { block(s.arms[0]); },
+                  [&] { s.rare_else ? delegate(s.arms[1]) : block(s.arms[1]); });
+            },
+            [&](const plan::Loop& s) { loop(s); },
+            [](const auto& /*other*/) { fail_internal("a step that only the interpreter runs"); }},
+        step.action);
   }
 
   void check(const plan::Check& check, const plan::Step& step) {
@@ -278,14 +171,16 @@ class FunctionEmitter {
     ir_.CreateBr(failed_);
   }
 
-  /// A large kernel becomes a function of its own, for threads to share.
-  llvm::Function* outline(const plan::Kernel& kernel) {
+  /// Makes a function of its own, for threads to share. With `promote` it may write inline values.
+  llvm::Function* outline(bool promote, absl::FunctionRef<void(Emitter&, llvm::Value* begin, llvm::Value* end)> emit) {
     llvm::Function* function =
         declare(*emitter_.function().getParent(), "kernel", ir_.getVoidTy(),
                 {ir_.getPtrTy(), ir_.getInt64Ty(), ir_.getInt64Ty()}, llvm::Function::InternalLinkage);
     function->addParamAttr(0, llvm::Attribute::NoAlias);
-    Emitter inner(*function, emitter_.plan, function->getArg(0), emitter_.vector_bytes, /*promote=*/false);
-    KernelEmitter(inner, kernel).emit(function->getArg(1), function->getArg(2));
+    function->addDereferenceableParamAttr(0, emitter_.plan.frame_size * sizeof(Word));
+    function->addParamAttr(0, llvm::Attribute::getWithAlignment(ir_.getContext(), llvm::Align(Buffer::kDataOffset)));
+    Emitter inner(*function, emitter_.plan, function->getArg(0), emitter_.vector_bytes, promote);
+    emit(inner, function->getArg(1), function->getArg(2));
     inner.ir.CreateRetVoid();
     return function;
   }
@@ -297,12 +192,59 @@ class FunctionEmitter {
     const auto run = [&] {
       constexpr int64_t kLarge = kernels::kParallelWork * kernels::kStreamingDiscount;
       if (work.known().value_or(kLarge) < kLarge) return loops.emit(ir_.getInt64(0), extent.value);
-      through_frame({&step, 1}, offsetof(plan::NativeContext, run_kernel), {outline(kernel), extent.value, work.value});
+      llvm::Function* shared = outline(/*promote=*/false, [&](Emitter& inner, llvm::Value* begin, llvm::Value* end) {
+        KernelEmitter(inner, kernel).emit(begin, end);
+      });
+      through_frame({&step, 1}, offsetof(plan::NativeContext, run_kernel), {shared, extent.value, work.value});
     };
     emitter_.branch(loops.applies(), run, [&] { delegate({&step, 1}); });
   }
 
+  /// Runs the scalars alone for some iterations, which counts and checks those, and then the elements.
+  void interchanged_loop(const plan::Loop& loop, const plan::Loop::Interchange& interchange) {
+    const InterchangedLoop inner(loop, emitter_.vector_bytes);
+    llvm::Value* work = ir_.CreateMul(inner.elements(emitter_), ir_.getInt64(inner.cost()));
+    llvm::Value* limit = ir_.CreateAdd(
+        ir_.CreateUDiv(ir_.getInt64(kWorkPerRound), ir_.CreateAdd(work, ir_.getInt64(kScalarWork))), ir_.getInt64(1));
+    llvm::BasicBlock* round = emitter_.new_block("round");
+    llvm::BasicBlock* test = emitter_.new_block("test");
+    llvm::BasicBlock* counted = emitter_.new_block("counted");
+    llvm::BasicBlock* done = emitter_.new_block("done");
+    ir_.CreateBr(round);
+    ir_.SetInsertPoint(round);
+    Traffic traffic;
+    for (const plan::Step& step : loop.body) traffic.add(step);
+    for (const auto& [slot, bytes] : traffic.read) emitter_.spill(slot, bytes);
+    for (const plan::Slot dim : std::get<plan::Reserve>(interchange.prepare[0].action).place.dims)
+      emitter_.spill(dim, sizeof(Word));
+    emitter_.write(interchange.count, int64, ir_.getInt64(0));
+    ir_.CreateBr(test);
+
+    ir_.SetInsertPoint(test);
+    llvm::Value* count = emitter_.read(interchange.count, int64);
+    expect(ir_.CreateICmpSLT(count, limit), counted);
+    block(loop.test);
+    expect(emitter_.read(loop.condition, boolean), counted);
+    for (const plan::Step& step : loop.body) {
+      if (is_scalar_step(step) || std::holds_alternative<plan::Check>(step.action)) emit(step);
+    }
+    emitter_.write(interchange.count, int64, ir_.CreateAdd(count, ir_.getInt64(1)));
+    ir_.CreateBr(test);
+
+    ir_.SetInsertPoint(counted);
+    expect(ir_.CreateIsNotNull(count), done);
+    emitter_.spill(interchange.count, sizeof(Word));
+    delegate(interchange.prepare);
+    llvm::Function* shared = outline(/*promote=*/true, std::bind_front(&InterchangedLoop::emit, &inner));
+    call_context(
+        offsetof(plan::NativeContext, run_kernel),
+        {shared, inner.pieces(emitter_), ir_.CreateMul(ir_.CreateAdd(work, ir_.getInt64(kScalarWork)), count)});
+    ir_.CreateBr(round);
+    ir_.SetInsertPoint(done);
+  }
+
   void loop(const plan::Loop& loop) {
+    if (loop.interchange) return interchanged_loop(loop, *loop.interchange);
     llvm::BasicBlock* test = emitter_.new_block("test");
     llvm::BasicBlock* done = emitter_.new_block("done");
     llvm::BasicBlock* poll = emitter_.new_block("poll");

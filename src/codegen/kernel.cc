@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "codegen/steps.h"
+
 namespace eddyflow::codegen {
 namespace {
 
@@ -10,6 +12,9 @@ constexpr int64_t kMaxUnrolledWork = 512;
 // Independent sums that hide the latency of a short reduction across rows.
 constexpr int kInterleavedSums = 4;
 constexpr int kShortKernel = 6;
+// So few elements stay scalars, unless they cost much: then none waits for another, or for a shuffle.
+constexpr int64_t kMaxScalarElements = 3;
+constexpr int kMaxScalarCost = 24;
 
 llvm::SmallVector<int> lane_range(int first, int count) {
   llvm::SmallVector<int> lanes(count);
@@ -25,9 +30,12 @@ KernelEmitter::KernelEmitter(Emitter& emitter, const plan::Kernel& kernel)
   for (const ir::Term& term : kernel.terms) widest = std::max(widest, size_of(term.fn.result));
   width_ = emitter.vector_bytes / widest;
   const auto elements = work().known();
+  if (!kernel.reduction && elements && *elements <= kMaxScalarElements * kernel.cost && kernel.cost < kMaxScalarCost)
+    width_ = 1;
   const int64_t lanes = std::clamp<int64_t>(vector_axis().size.known().value_or(1), 1, width_);
-  const bool inline_access = std::ranges::any_of(kernel.accesses, [](const plan::Access& access) {
-    return access.base.is_inline() && access.layout != ir::Layout::kUniform;
+  const bool inline_access = std::ranges::any_of(kernel.accesses, [&](const plan::Access& access) {
+    return access.base.is_inline() && !emitter.plan.is_scratch(access.base.slot) &&
+           access.layout != ir::Layout::kUniform;
   });
   unroll_ = inline_access && elements && *elements * width_ / lanes <= kMaxUnrolledWork;
 }
@@ -95,15 +103,10 @@ void KernelEmitter::emit_level(size_t level, const Pointers& pointers, llvm::Val
 
 void KernelEmitter::for_each_vector(llvm::Value* begin, llvm::Value* end, int width,
                                     absl::FunctionRef<void(llvm::Value*, Lanes)> body) {
-  const auto first_lanes = [&](llvm::Value* count) {
-    llvm::Value* numbers = ir_.CreateStepVector(emitter_.type(int32, width));
-    return Lanes{width, ir_.CreateICmpSLT(numbers, emitter_.splat(ir_.CreateTrunc(count, ir_.getInt32Ty()), width))};
-  };
   if (reduces_rows_of_words() && !Size{&emitter_, end}.known()) {
     // Each mask serves a whole column, so one masked copy of the body is as fast as two, and compiles sooner.
     return emitter_.loop(begin, end, width, false, [&](llvm::Value* index) {
-      body(index, first_lanes(ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, ir_.CreateSub(end, index),
-                                                        ir_.getInt64(width))));
+      body(index, emitter_.first_lanes(ir_.CreateSub(end, index), width));
     });
   }
   llvm::Value* rest = ir_.CreateAnd(ir_.CreateSub(end, begin), width - 1);
@@ -111,24 +114,16 @@ void KernelEmitter::for_each_vector(llvm::Value* begin, llvm::Value* end, int wi
   emitter_.loop(begin, tail, width, unroll_, [&](llvm::Value* index) { body(index, {width}); });
   emitter_.branch(ir_.CreateIsNotNull(rest), [&] {
     if (const auto count = Size{&emitter_, rest}.known()) return body(tail, {static_cast<int>(*count)});
-    body(tail, first_lanes(rest));
+    body(tail, emitter_.first_lanes(rest, width));
   });
 }
 
 llvm::Value* KernelEmitter::evaluate(const Pointers& pointers, Lanes lanes) {
-  std::vector<llvm::Value*> values(kernel_.terms.size());
-  for (size_t i = 0; i < values.size(); ++i) {
-    const ir::Term& term = kernel_.terms[i];
-    if (term.load == ir::Term::kComputed) {
-      values[i] =
-          emitter_.apply(term.fn, {values[term.operands[0]], values[term.operands[1]], values[term.operands[2]]});
-      continue;
-    }
-    const plan::Place& base = kernel_.accesses[term.load].base;
-    values[i] = base.dims.empty() ? emitter_.splat(emitter_.read(base.slot, base.dtype), lanes.count)
-                                  : emitter_.load(pointers[term.load], base.dtype, lanes, vector_stride(term.load));
-  }
-  return values.back();
+  return emit_terms(emitter_, kernel_, [&](int load) {
+    const plan::Place& base = kernel_.accesses[load].base;
+    return base.dims.empty() ? emitter_.splat(emitter_.read(base.slot, base.dtype), lanes.count)
+                             : emitter_.load(pointers[load], base.dtype, lanes, vector_stride(load));
+  });
 }
 
 llvm::Value* KernelEmitter::combine(llvm::Value* sums, llvm::Value* terms) {

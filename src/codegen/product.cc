@@ -30,6 +30,7 @@ struct EmittedTile {
   Matrix a, b, out;
   int64_t depth;
   bool unroll;
+  bool resume;
   int rows;
   int columns;
   std::array<std::array<llvm::Value*, kernels::kTileVectors>, kernels::kTileRows> sums{};
@@ -62,7 +63,8 @@ struct EmittedTile {
     if (sums[row][vector] == nullptr) sums[row][vector] = emitter.local(value.value->getType());
     emitter.ir.CreateStore(value.value, sums[row][vector]);
   }
-  V start(int /*row*/, int vector) const {
+  V start(int row, int vector) const {
+    if (resume) return {&emitter, emitter.load(at(out, index(row), index(vector * width())), kDType, lanes(vector))};
     return {&emitter, llvm::Constant::getNullValue(emitter.type(kDType, lanes(vector).count))};
   }
   V left(int row, llvm::Value* k, int vector) const {
@@ -100,6 +102,11 @@ void emit_typed(Emitter& emitter, const plan::Product& product) {
   const auto moved = [&](llvm::Value* data, llvm::Value* index, llvm::Value* stride) {
     return emitter.advance(data, dtype_of<T>(), ir.CreateMul(index, stride));
   };
+  const auto panel = static_cast<int>(product.panel_width);
+  // Tiles of even heights: 8 rows are 4 and 4, since a tile of 2 would wait for its FMAs.
+  const auto tile_rows =
+      static_cast<int>(kernels::ceil_div(rows, std::max<int64_t>(1, kernels::ceil_div(rows, kernels::kTileRows))));
+  if (rows == 0) return;
   llvm::Value* one = ir.getInt64(1);
   llvm::Value* out_stride = ir.getInt64(columns);
 
@@ -107,19 +114,20 @@ void emit_typed(Emitter& emitter, const plan::Product& product) {
     llvm::Value* a_data = moved(emitter.data(product.a), matrix, a[0].value);
     llvm::Value* b_data = moved(emitter.data(product.b), matrix, b[0].value);
     llvm::Value* out_data = moved(emitter.data(product.out), matrix, ir.getInt64(rows * columns));
-    cover(emitter, rows, kernels::kTileRows, unroll, [&](llvm::Value* row, int height) {
-      cover(emitter, columns, kernels::tile_vectors(height) * width, unroll, [&](llvm::Value* column, int length) {
-        EmittedTile<T> tile{emitter,
-                            {moved(a_data, row, a[1].value), a[1].value, a[2].value},
-                            {moved(b_data, column, b[2].value), b[1].value, b[2].value},
-                            {moved(moved(out_data, row, out_stride), column, one), out_stride, one},
-                            depth,
-                            unroll,
-                            height,
-                            length};
+    // Columns go outermost, so that their part of `b` stays in the first-level cache for all the rows.
+    const auto strip = [&](llvm::Value* first, int count) {
+      const Matrix right = panel > 0 ? Matrix{moved(b_data, first, ir.getInt64(depth)), ir.getInt64(panel), one}
+                                     : Matrix{moved(b_data, first, b[2].value), b[1].value, b[2].value};
+      cover(emitter, rows, tile_rows, unroll, [&](llvm::Value* row, int height) {
+        EmittedTile<T> tile{emitter,        {moved(a_data, row, a[1].value), a[1].value, a[2].value},
+                            right,          {moved(moved(out_data, row, out_stride), first, one), out_stride, one},
+                            depth,          unroll,
+                            product.resume, height,
+                            count};
         kernels::product_tile(tile);
       });
-    });
+    };
+    cover(emitter, columns, panel > 0 ? panel : kernels::tile_vectors(tile_rows) * width, unroll, strip);
   });
 }
 
@@ -130,10 +138,11 @@ bool wants_tiles(const plan::Plan& plan, const plan::Product& product) {
   if (!std::ranges::all_of(dims, [&](plan::Slot slot) { return plan.is_constant(slot); })) return false;
   const auto size = [&](int i) { return static_cast<int64_t>(plan.constants[dims[i]]); };
   if (kernels::product_work(size(0), size(1), size(2), size(3)) >= kernels::kParallelWork) return false;
+  const bool is_tiny = size(1) * size(2) * size(3) <= kMaxGatheredMultiplies;
+  if (size(3) == 1 && size(1) > 1 && !is_tiny) return false;
   if (product.b.layout != ir::Layout::kStrided) return true;
   const plan::Slot stride = product.b.strides[2];
-  return plan.is_constant(stride) &&
-         (plan.constants[stride] <= 1 || size(1) * size(2) * size(3) <= kMaxGatheredMultiplies);
+  return plan.is_constant(stride) && (plan.constants[stride] <= 1 || is_tiny);
 }
 
 void emit_tiles(Emitter& emitter, const plan::Product& product) {

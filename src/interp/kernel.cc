@@ -278,7 +278,9 @@ int64_t run_product(const plan::Product& product, const Frame& frame) {
                              {frame.data(product.b), b[1], b[2]},
                              a[0],
                              b[0],
-                             frame.data(product.out)};
+                             frame.data(product.out),
+                             product.resume,
+                             product.panel_width};
   kernels::multiply(job);
   return kernels::product_work(job.batch, job.rows, job.depth, job.columns);
 }

@@ -44,12 +44,16 @@ Expr swap_last_axes(Expr x) {
   return view(x, window);
 }
 
-Expr batched_product(Expr a, Expr b) {
+Expr batched_product(Expr a, Expr b, Expr sums) {
+  const Exprs dims{a.dim(0), a.dim(1), b.dim(2)};
   if (!is_floating(a.dtype())) {
-    return remove_axis(reduce(Fn::kAdd, insert_axis(a, 3) * insert_axis(b, 1), 1 << 2), 2);
+    const Expr product = remove_axis(reduce(Fn::kAdd, insert_axis(a, 3) * insert_axis(b, 1), 1 << 2), 2);
+    return sums ? reshape(sums, dims) + product : product;
   }
-  return a.builder().pure({.op = Op::kProduct, .operands = {a.value(), b.value()}},
-                          {.dtype = a.dtype(), .dims = values_of(Exprs{a.dim(0), a.dim(1), b.dim(2)})});
+  Values operands{a.value(), b.value()};
+  if (sums) operands.push_back(reshape(sums, dims).value());
+  return a.builder().pure({.op = Op::kProduct, .operands = std::move(operands)},
+                          {.dtype = a.dtype(), .dims = values_of(dims)});
 }
 
 }  // namespace
@@ -94,7 +98,7 @@ Expr sum_to(Expr x, const Exprs& dims) {
   return with_shape(summed ? x : x + 0, dims);
 }
 
-Expr matmul(Expr a, Expr b, bool transpose_a, bool transpose_b) {
+Expr matmul(Expr a, Expr b, bool transpose_a, bool transpose_b, Expr sums) {
   Builder& builder = a.builder();
   const Exprs a_dims = a.dims();
   const Exprs b_dims = b.dims();
@@ -118,13 +122,15 @@ Expr matmul(Expr a, Expr b, bool transpose_a, bool transpose_b) {
                       : reshape(broadcast_unchecked(x, full), {batch, height, width});
     return transposed ? swap_last_axes(x) : x;
   };
+  Exprs whole = dims;
+  whole.insert(whole.end(), {rows, columns});
+  if (sums) sums = with_shape(sums, whole);
   // One matrix on the right takes all the rows on the left at once.
   const Expr result = b.rank() == 2 && !transpose_a
                           ? batched_product(reshape(a, {builder.index(1), batch * rows, depth}),
-                                            insert_axis(transpose_b ? swap_last_axes(b) : b, 0))
-                          : batched_product(as_batch(a, transpose_a), as_batch(b, transpose_b));
-  dims.insert(dims.end(), {rows, columns});
-  return reshape(result, dims);
+                                            insert_axis(transpose_b ? swap_last_axes(b) : b, 0), sums)
+                          : batched_product(as_batch(a, transpose_a), as_batch(b, transpose_b), sums);
+  return reshape(result, whole);
 }
 
 }  // namespace eddyflow::ir

@@ -15,6 +15,7 @@ Expr reduce_all(Fn fn, Expr x);
 Expr sum_to(Expr x, const Exprs& dims);
 
 /// Multiplies the last two axes, and broadcasts the others. Checks the shapes.
-Expr matmul(Expr a, Expr b, bool transpose_a = false, bool transpose_b = false);
+/// With `sums`, which has the shape of the result, each output goes on from its element of that.
+Expr matmul(Expr a, Expr b, bool transpose_a = false, bool transpose_b = false, Expr sums = {});
 
 }  // namespace eddyflow::ir

@@ -58,6 +58,7 @@ void Copier::copy(const Instr& instr) {
                                     .fn = instr.fn,
                                     .narrows = instr.narrows,
                                     .lossless = instr.lossless,
+                                    .packed = instr.packed,
                                     .axis = instr.axis,
                                     .operands = values_of(operands)},
                                    type_like(instr.result()));

@@ -60,4 +60,12 @@ void for_each_instr(const Region& region, absl::FunctionRef<void(Instr&)> visit)
   }
 }
 
+void for_each_common_instr(const Region& region, absl::FunctionRef<void(const Instr&)> visit) {
+  for (const Instr* instr : region.instrs) {
+    visit(*instr);
+    for (const Region& inner : std::span(instr->regions).first(instr->rare_else ? 1 : instr->regions.size()))
+      for_each_common_instr(inner, visit);
+  }
+}
+
 }  // namespace eddyflow::ir

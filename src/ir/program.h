@@ -83,7 +83,7 @@ enum class Op : uint8_t {
   kResize,   // (x): x's leading elements, and any more yet to be written
   kUpdate,   // (base, x, offset, strides...): the base, with x written over a strided part
   kReduce,   // (x): fn over each chunk of `axis`
-  kProduct,  // (a[batch, m, k], b[batch, k, n])
+  kProduct,  // (a[batch, m, k], b[batch, k, n], perhaps the sums to go on from)
   kKernel,   // a fused group of maps, views, and an update or reduction; (base) if it updates
   kCheck,    // (condition, details...): raises `text` unless the condition holds
   kCall,     // a routine of the runtime
@@ -152,6 +152,8 @@ struct Instr {
   bool narrows = false;
   /// A cast of a size that is known to fit.
   bool lossless = false;
+  /// A product of one matrix whose `b` is [panels, k, width]: its columns, cut into panels.
+  bool packed = false;
   /// A branch whose second arm is not worth compiling.
   bool rare_else = false;
   /// A loop whose gradient should recompute, even if its stacks would fit.
@@ -183,6 +185,8 @@ struct Program {
 void for_each_use(const Instr& instr, absl::FunctionRef<void(Value*)> visit);
 /// Visits every instruction in order, each before those of its regions.
 void for_each_instr(const Region& region, absl::FunctionRef<void(Instr&)> visit);
+/// The same, but for the instructions of rare arms.
+void for_each_common_instr(const Region& region, absl::FunctionRef<void(const Instr&)> visit);
 
 std::string to_string(const Program& program);
 /// Raises an internal error unless the program is well formed.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "kernels/product_tile.h"
 #include "kernels/threads.h"
@@ -32,8 +33,10 @@ void multiply_block(const Product& p, int64_t out_stride) {
   const int64_t panel_width = 2 * vector_kernels().vector_bytes / size;
   const bool pack_a = p.a.column_stride != 1 && p.columns > 2 * panel_width && p.rows > 1;
   const bool pack_b = p.b.column_stride != 1 || (p.rows >= kRowsWorthPacking && p.b.row_stride > 4 * panel_width);
-  const int64_t width = pack_b || p.rows >= kRowsWorthPacking ? panel_width : p.columns;
-  const int64_t depth_block = kDepthBlock * static_cast<int64_t>(sizeof(float)) / size;
+  // A tile of few rows is wider, so the same panel holds less of its depth.
+  const int64_t wider = pack_b ? tile_vectors(static_cast<int>(std::min<int64_t>(p.rows, kTileRows))) / 2 : 1;
+  const int64_t width = pack_b || p.rows >= kRowsWorthPacking ? wider * panel_width : p.columns;
+  const int64_t depth_block = kDepthBlock * static_cast<int64_t>(sizeof(float)) / size / wider;
 
   for (int64_t k = 0; k == 0 || k < p.depth; k += depth_block) {
     const int64_t depth = std::min(depth_block, p.depth - k);
@@ -50,12 +53,52 @@ void multiply_block(const Product& p, int64_t out_stride) {
         b = {panel.data(), width, 1};
       }
       run({a.data, b.data, p.out + column * size, p.rows, depth, columns, a.row_stride, a.column_stride, b.row_stride,
-           out_stride, k > 0});
+           out_stride, p.resume || k > 0});
     }
   }
 }
 
+/// Threads take whole panels, so that each core keeps its part of `b` in its own cache.
+void multiply_packed(const Product& p, int64_t work) {
+  const int size = size_of(p.dtype);
+  const ProductFunction run = vector_kernels().product(p.dtype);
+  const int64_t width = p.panel_width;
+  const int64_t depth_block = p.rows <= kTileRows ? p.depth : kDepthBlock * static_cast<int64_t>(sizeof(float)) / size;
+  const int64_t panels = ceil_div(p.columns, width);
+  parallel_for(ceil_div(p.rows, kRowBlock) * panels, work, [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t row = task / panels * kRowBlock;
+      const int64_t column = task % panels * width;
+      for (int64_t k = 0; k < p.depth; k += depth_block) {
+        run({moved(p.a, row, k, size).data, p.b.data + (column * p.depth + k * width) * size,
+             p.out + (row * p.columns + column) * size, std::min(kRowBlock, p.rows - row),
+             std::min(depth_block, p.depth - k), std::min(width, p.columns - column), p.a.row_stride, p.a.column_stride,
+             width, p.columns, p.resume || k > 0});
+      }
+    }
+  });
+}
+
 }  // namespace
+
+int64_t panel_width(DType dtype, std::optional<int64_t> rows, int64_t columns) {
+  const int64_t lanes = vector_kernels().vector_bytes / size_of(dtype);
+  const int vectors = tile_vectors(static_cast<int>(std::min<int64_t>(rows.value_or(kTileRows), kTileRows)));
+  return lanes * std::min<int64_t>(vectors, ceil_div(columns, lanes));
+}
+
+void pack_panels(Strided matrix, int64_t depth, int64_t columns, int64_t width, int element_size, std::byte* out) {
+  const int64_t panel_bytes = depth * width * element_size;
+  // Each thread writes the panels that it is likely to read.
+  parallel_for(ceil_div(columns, width), depth * columns, [&](int64_t begin, int64_t end) {
+    for (int64_t panel = begin; panel < end; ++panel) {
+      const int64_t filled = std::min(width, columns - panel * width);
+      if (filled < width) std::memset(out + panel * panel_bytes, 0, panel_bytes);
+      strided_copy(moved(matrix, 0, panel * width, element_size), {out + panel * panel_bytes, width, 1}, depth, filled,
+                   element_size);
+    }
+  });
+}
 
 int64_t product_work(int64_t batch, int64_t rows, int64_t depth, int64_t columns) {
   // A product of few rows is bound by reading `b`, so it counts as if it had more.
@@ -67,7 +110,8 @@ int64_t product_work(int64_t batch, int64_t rows, int64_t depth, int64_t columns
 void multiply(Product product) {
   Product& p = product;
   if (p.batch == 0 || p.rows == 0 || p.columns == 0) return;
-  if (p.columns == 1 && p.a.row_stride == 1) {
+  if (p.panel_width > 0) return multiply_packed(p, product_work(1, p.rows, p.depth, p.columns));
+  if (p.columns == 1 && p.rows > 1) {
     // The transposed product has the same bytes, and fills its vectors.
     p = {p.dtype,
          p.batch,
@@ -75,10 +119,11 @@ void multiply(Product product) {
          p.depth,
          p.rows,
          {p.b.data, 0, p.b.row_stride},
-         {p.a.data, p.a.column_stride, 1},
+         {p.a.data, p.a.column_stride, p.a.row_stride},
          p.b_batch_stride,
          p.a_batch_stride,
-         p.out};
+         p.out,
+         p.resume};
   }
   if (p.columns == 1) p.b.column_stride = 1;
 

@@ -2,6 +2,8 @@
 
 #include <eddyflow/dtype.h>
 
+#include <optional>
+
 #include "kernels/strided_copy.h"
 
 namespace eddyflow::kernels {
@@ -13,7 +15,16 @@ struct Product {
   Strided a, b;
   int64_t a_batch_stride, b_batch_stride;
   std::byte* out;
+  /// Whether each sum goes on from what `out` holds.
+  bool resume = false;
+  /// Unless 0, `b` is as pack_panels leaves it, with panels of this width.
+  int64_t panel_width = 0;
 };
+
+/// The width of the panels that suit a product with this many rows, if that is known.
+int64_t panel_width(DType dtype, std::optional<int64_t> rows, int64_t columns);
+/// Copies a matrix to `out` as [panels, depth, width], with zeros after its last column.
+void pack_panels(Strided matrix, int64_t depth, int64_t columns, int64_t width, int element_size, std::byte* out);
 
 /// About how many simple operations a product is worth.
 int64_t product_work(int64_t batch, int64_t rows, int64_t depth, int64_t columns);

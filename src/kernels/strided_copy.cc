@@ -1,5 +1,6 @@
 #include "kernels/strided_copy.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -17,10 +18,50 @@ void for_each_piece(int64_t columns, Move move) {
   move(columns - kPiece);
 }
 
+/// Transposes 4 by 4 elements in registers. The source's rows are the target's columns.
+template <class T>
+void transpose_square(const T* source, int64_t source_stride, T* target, int64_t target_stride) {
+  using Four [[gnu::vector_size(4 * sizeof(T))]] = T;
+  Four a, b, c, d;  // NOLINT(readability-isolate-declaration)
+  std::memcpy(&a, source, sizeof(Four));
+  std::memcpy(&b, source + source_stride, sizeof(Four));
+  std::memcpy(&c, source + 2 * source_stride, sizeof(Four));
+  std::memcpy(&d, source + 3 * source_stride, sizeof(Four));
+  const Four low_ab = __builtin_shufflevector(a, b, 0, 4, 1, 5);
+  const Four low_cd = __builtin_shufflevector(c, d, 0, 4, 1, 5);
+  const Four high_ab = __builtin_shufflevector(a, b, 2, 6, 3, 7);
+  const Four high_cd = __builtin_shufflevector(c, d, 2, 6, 3, 7);
+  a = __builtin_shufflevector(low_ab, low_cd, 0, 1, 4, 5);
+  b = __builtin_shufflevector(low_ab, low_cd, 2, 3, 6, 7);
+  c = __builtin_shufflevector(high_ab, high_cd, 0, 1, 4, 5);
+  d = __builtin_shufflevector(high_ab, high_cd, 2, 3, 6, 7);
+  std::memcpy(target, &a, sizeof(Four));
+  std::memcpy(target + target_stride, &b, sizeof(Four));
+  std::memcpy(target + 2 * target_stride, &c, sizeof(Four));
+  std::memcpy(target + 3 * target_stride, &d, sizeof(Four));
+}
+
+/// The last square along each axis overlaps the one before it.
+template <class T>
+void transpose(const T* source, int64_t source_stride, T* target, int64_t target_stride, int64_t rows,
+               int64_t columns) {
+  for (int64_t j = 0; j < columns; j += 4) {
+    const int64_t column = std::min(j, columns - 4);
+    for (int64_t i = 0; i < rows; i += 4) {
+      const int64_t row = std::min(i, rows - 4);
+      transpose_square(source + column * source_stride + row, source_stride, target + row * target_stride + column,
+                       target_stride);
+    }
+  }
+}
+
 template <class T>
 void copy(Strided from, Strided to, int64_t rows, int64_t columns) {
   const auto* source = reinterpret_cast<const T*>(from.data);
   auto* target = reinterpret_cast<T*>(to.data);
+  if (sizeof(T) == 4 && from.row_stride == 1 && std::abs(from.column_stride) > 1 && to.column_stride == 1 &&
+      rows >= 4 && columns >= 4)
+    return transpose(source, from.column_stride, target, to.row_stride, rows, columns);
   for (int64_t row = 0; row < rows; ++row, source += from.row_stride, target += to.row_stride) {
     if (to.column_stride == 1 && from.column_stride == 0 && columns >= kPiece) {
       std::array<T, kPiece> piece;

@@ -42,7 +42,7 @@ void lower_assign(Lowering& l) {
     fail(ErrorCode::kValue, "cannot assign a value of shape {} to a variable of shape {}",
          value.type().shape().to_string(), shape.to_string());
   }
-  l.builder.call("assign", Effect::kWrites, {handle, value}, {},
+  l.builder.call(variable_calls::kAssign, Effect::kWrites, {handle, value}, {},
                  [shape](Call& call) { call.as<VariableState>(0).write(call.array(1), shape); });
   // A later read knows more than this value does, if it knows the sizes.
   l.environment.variables[handle.value()] = shape.covers(value.type().shape()) ? value : Expr();
@@ -187,7 +187,7 @@ Expr read_variable(lower::Environment& environment, Expr handle, bool early) {
     const auto* variable = dynamic_cast<const VariableState*>(handle.value()->array.storage().get());
     if (variable == nullptr || !variable->read()) return {};
   }
-  current = handle.builder().call("read_variable", Effect::kNone, {handle}, {value_type(handle)},
+  current = handle.builder().call(variable_calls::kRead, Effect::kNone, {handle}, {value_type(handle)},
                                   [](Call& call) { call.set(0, initialized_value(call)); })[0];
   return current;
 }
@@ -209,11 +209,11 @@ Expr update_variable(Lowering& lowering, int index, const std::function<Expr(con
     const ir::Builder::Inside inside(builder, rehearsal);
     rule(lowering, builder.call("unused", Effect::kNone, {}, {type}, nullptr)[0]);
   }
-  const Expr old = builder.call("borrow_variable", Effect::kWrites, {handle}, {type}, [](Call& call) {
+  const Expr old = builder.call(variable_calls::kBorrow, Effect::kWrites, {handle}, {type}, [](Call& call) {
     call.set(0, call.context().loan.begin(call.as<VariableState>(0)));
   })[0];
   const Expr updated = rule(lowering, old);
-  builder.call("repay_variable", Effect::kWrites, {updated}, {},
+  builder.call(variable_calls::kRepay, Effect::kWrites, {updated}, {},
                [](Call& call) { call.context().loan.repay(call.array(0)); });
   lowering.environment.variables[handle.value()] = updated;
   return old;

@@ -26,10 +26,17 @@ bool needs_kernel(const Instr& instr) {
   return instr.op == Op::kReduce || instr.op == Op::kUpdate || instr.op == Op::kProduct;
 }
 
-/// Whether the result may take over the buffer of the first operand.
-bool may_overwrite(const Instr& instr) {
-  if (instr.op != Op::kCall) return instr.op == Op::kUpdate || instr.op == Op::kResize;
-  return !instr.operands.empty() && !instr.results.empty() && instr.result()->type == instr.operands[0]->type;
+/// The operand that a kernel's result starts out as, or null.
+Value* base_of(const Instr& instr) {
+  if (instr.op == Op::kProduct) return instr.operands.size() > 2 ? instr.operands[2] : nullptr;
+  return instr.op == Op::kUpdate ? instr.operands[0] : nullptr;
+}
+
+/// The operand whose buffer the result may take over, or null.
+const Value* overwritten_by(const Instr& instr) {
+  const bool inherits = instr.op == Op::kCall && !instr.operands.empty() && !instr.results.empty() &&
+                        instr.result()->type == instr.operands[0]->type;
+  return inherits || instr.op == Op::kResize ? instr.operands[0] : base_of(instr);
 }
 
 class Fuser {
@@ -43,7 +50,8 @@ class Fuser {
     });
     for_each_instr(program.body, [&](Instr& instr) {
       if (!instr.kernel) return;
-      instr.operands.resize(instr.op == Op::kUpdate ? 1 : 0);
+      Value* base = base_of(instr);
+      instr.operands.assign(base == nullptr ? 0 : 1, base);
       if (instr.op != Op::kProduct) instr.op = Op::kKernel;
     });
   }
@@ -74,7 +82,7 @@ class Fuser {
         facts(result).region = &region;
         facts(result).epoch = epoch_;
       }
-      if (may_overwrite(*instr)) facts(instr->operands[0]).overwritten = true;
+      if (const Value* base = overwritten_by(*instr)) facts(base).overwritten = true;
       if (instr->op == Op::kView) {
         facts(instr->result()).flat = is_uniform(std::span(instr->operands).subspan(2));
       } else if (instr->op == Op::kMap) {
@@ -161,7 +169,7 @@ class Fuser {
     kernel->store.base = root.result();
     if (root.op == Op::kProduct) {
       kernel->dims = root.operands[0]->type.dims;
-      kernel->dims.push_back(root.operands[1]->type.dims[2]);
+      kernel->dims.push_back(root.result()->type.dims[2]);
       kernel->loads = {access(root.operands[0], root), access(root.operands[1], root)};
       return kernel;
     }

@@ -17,6 +17,12 @@ void sink_writes(ir::Program& program);
 /// the backward loop runs it again one segment at a time. It expects no dead code, and leaves none.
 void checkpoint_loops(std::unique_ptr<ir::Program>& program);
 
+/// Copies a matrix that a loop multiplies by, before the loop, into the order in which tiles read it.
+void pack_weights(std::unique_ptr<ir::Program>& program);
+
+/// Has a loop of light iterations carry the variables that it writes, and lock them only now and then.
+void lease_variables(std::unique_ptr<ir::Program>& program);
+
 /// Turns every map, view, update and reduction of tensors into a kernel. A map whose uses all lie
 /// in one kernel is computed there, and a view becomes the addressing of whoever reads it.
 void fuse(ir::Program& program);

@@ -15,6 +15,9 @@ void optimize(std::unique_ptr<ir::Program>& program) {
   report("lowering");
   sink_writes(*program);
   checkpoint_loops(program);
+  // These two come after it, since it must see a loop as it was lowered, and they then serve its copies too.
+  lease_variables(program);
+  pack_weights(program);
   fuse(*program);
   // Fusion leaves behind the instructions that it absorbed.
   eliminate_dead_code(*program);

@@ -1,25 +1,31 @@
 #include "plan/frame_layout.h"
 
+#include "plan/scratch.h"
+
 namespace eddyflow::plan {
 namespace {
 
 int64_t inline_bytes(const ir::Type& type) { return type.static_size().value_or(0) * size_of(type.dtype); }
 
-Slot words_of(const ir::Type& type) {
-  if (FrameLayout::kind_of(type) != Place::Kind::kInline) return 1;
-  return static_cast<Slot>(std::max<int64_t>(1, (inline_bytes(type) + 7) / 8));
-}
-
-}  // namespace
-
-Place::Kind FrameLayout::kind_of(const ir::Type& type) {
+Place::Kind kind_of(const ir::Type& type) {
   if (type.boxed) return Place::Kind::kBox;
   const auto size = type.static_size();
   return size && *size >= 0 && *size <= kMaxInlineBytes / size_of(type.dtype) ? Place::Kind::kInline
                                                                               : Place::Kind::kBuffer;
 }
 
-FrameLayout::FrameLayout(const ir::Program& program, Plan& plan) : slots_(program.values.size(), kNoSlot) {
+Slot words_of(const ir::Type& type) {
+  if (kind_of(type) != Place::Kind::kInline) return 1;
+  return static_cast<Slot>(std::max<int64_t>(1, (inline_bytes(type) + 7) / 8));
+}
+
+}  // namespace
+
+Place::Kind FrameLayout::kind(const ir::Value* value) const {
+  return plan_.is_scratch(slot(value)) ? Place::Kind::kInline : kind_of(value->type);
+}
+
+FrameLayout::FrameLayout(const ir::Program& program, Plan& plan) : plan_(plan), slots_(program.values.size(), kNoSlot) {
   const auto note_constants = [&](const ir::Value* value) {
     add_constant(*value, plan);
     for (const ir::Value* dim : value->type.dims) add_constant(*dim, plan);
@@ -30,10 +36,12 @@ FrameLayout::FrameLayout(const ir::Program& program, Plan& plan) : slots_(progra
     for (const ir::Region& region : instr.regions) std::ranges::for_each(region.yields, note_constants);
   });
 
+  const Scratch scratch = find_scratch(program);
   auto next = static_cast<Slot>(plan.constants.size());
   for (const bool inline_values : {false, true}) {
     const auto assign = [&](const ir::Value* value, int copies) {
       if (slots_[value->id] != kNoSlot || (kind_of(value->type) == Place::Kind::kInline) != inline_values) return;
+      if (scratch.offsets.contains(value)) return;
       slots_[value->id] = next;
       next += copies * words_of(value->type);
     };
@@ -48,8 +56,11 @@ FrameLayout::FrameLayout(const ir::Program& program, Plan& plan) : slots_(progra
         for (const ir::Value* dim : result->type.dims) assign(dim, 1);
       }
     });
-    (inline_values ? plan.frame_size : plan.references_end) = next;
+    if (!inline_values) plan.references_end = next;
   }
+  plan.scratch_begin = (next + kWordsPerLine - 1) / kWordsPerLine * kWordsPerLine;
+  plan.frame_size = plan.scratch_end = plan.scratch_begin + scratch.size;
+  for (const auto& [value, offset] : scratch.offsets) slots_[value->id] = plan.scratch_begin + offset;
 }
 
 void FrameLayout::add_constant(const ir::Value& value, Plan& plan) {
@@ -75,9 +86,8 @@ Slots FrameLayout::slots(const ir::Values& values) const {
 
 Place FrameLayout::place(const ir::Value* value) const {
   const ir::Type& type = value->type;
-  const Place::Kind kind = kind_of(type);
-  const auto bytes = static_cast<int16_t>(kind == Place::Kind::kInline ? inline_bytes(type) : 0);
-  return {slot(value), kind, type.dtype, bytes, slots(type.dims)};
+  const auto bytes = static_cast<int32_t>(kind(value) == Place::Kind::kInline ? inline_bytes(type) : 0);
+  return {slot(value), kind(value), type.dtype, bytes, slots(type.dims)};
 }
 
 Place FrameLayout::spare(const ir::Value* param) const {

@@ -10,7 +10,7 @@ class FrameLayout {
   /// Fills in the plan's constants and frame size.
   FrameLayout(const ir::Program& program, Plan& plan);
 
-  static Place::Kind kind_of(const ir::Type& type);
+  Place::Kind kind(const ir::Value* value) const;
   Slot slot(const ir::Value* value) const { return slots_[value->id]; }
   Slots slots(const ir::Values& values) const;
   Place place(const ir::Value* value) const;
@@ -20,6 +20,7 @@ class FrameLayout {
  private:
   void add_constant(const ir::Value& value, Plan& plan);
 
+  const Plan& plan_;
   std::vector<Slot> slots_;
 };
 

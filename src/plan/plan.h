@@ -27,7 +27,7 @@ struct Place {
   Slot slot = kNoSlot;
   Kind kind = Kind::kInline;
   DType dtype = float32;
-  int16_t inline_bytes = 0;
+  int32_t inline_bytes = 0;
   Slots dims;
 
   bool is_inline() const { return kind == Kind::kInline; }
@@ -90,6 +90,10 @@ struct Product {
   Slot batch, rows, depth, columns;
   Access a, b;
   Place out;
+  /// Whether each sum goes on from what `out` holds.
+  bool resume;
+  /// Unless 0, `b` is packed in panels of this many columns.
+  int64_t panel_width;
 };
 
 struct Check {
@@ -128,6 +132,16 @@ struct Loop {
   Slot condition;
   Block body;
   std::vector<Place> carried;
+
+  /// What compiled code needs to take each element through many iterations at once.
+  struct Interchange {
+    /// Makes the carried tensors safe to write.
+    Block prepare;
+    /// A word for the number of iterations.
+    Slot count;
+  };
+  /// Only if the elements are independent.
+  std::optional<Interchange> interchange;
 };
 
 struct Step {
@@ -135,15 +149,19 @@ struct Step {
   std::shared_ptr<const Site> site;
 };
 
-/// A frame starts with the constants, then the references that it owns, then the inline values.
+/// A frame starts with the constants, then the references that it owns, then the inline values,
+/// then the scratch tensors, which are inline too but never go into registers.
 struct Plan {
   Block body;
   std::vector<Word> constants;
   std::vector<Ref<Object>> constant_objects;
   Slot references_end = 0;
+  Slot scratch_begin = 0;
+  Slot scratch_end = 0;
   Slot frame_size = 0;
   int loops = 0;
 
+  bool is_scratch(Slot slot) const { return slot >= scratch_begin && slot < scratch_end; }
   bool is_constant(Slot slot) const { return slot < std::ssize(constants); }
 };
 

@@ -6,6 +6,7 @@
 #include "base/overloaded.h"
 #include "ir/uses.h"
 #include "plan/frame_layout.h"
+#include "plan/independent.h"
 
 namespace eddyflow::plan {
 namespace {
@@ -14,10 +15,6 @@ using ir::Instr;
 using ir::Op;
 using ir::Value;
 using Owned = std::vector<const Value*>;
-
-bool is_reference(const Value* value) {
-  return !value->is_constant() && FrameLayout::kind_of(value->type) != Place::Kind::kInline;
-}
 
 /// Visits the uses of an instruction and of everything inside it.
 int cost_of(Fn fn) {
@@ -96,6 +93,9 @@ class BlockPlanner {
     return BlockPlanner(layout_, plan_).plan(region, owned, targets);
   }
 
+  bool is_reference(const Value* value) const {
+    return !value->is_constant() && layout_.kind(value) != Place::Kind::kInline;
+  }
   bool is_dying(const Value* value) const { return std::ranges::count(dying_, value) > 0; }
 
   /// Whether `instr` is the last to use `value`, and uses it once.
@@ -141,7 +141,7 @@ class BlockPlanner {
   }
 
   void allocate(const Value* value, Slot donor = kNoSlot) {
-    if (FrameLayout::kind_of(value->type) == Place::Kind::kBuffer) emit(Allocate{layout_.place(value), donor});
+    if (layout_.kind(value) == Place::Kind::kBuffer) emit(Allocate{layout_.place(value), donor});
   }
 
   /// Makes the result a writable version of the first operand.
@@ -205,8 +205,15 @@ class BlockPlanner {
       carried.push_back(layout_.place(param));
       if (is_reference(param)) owned.push_back(param);
     }
-    emit(Loop{plan_.loops++, plan_inner(instr.regions[0], {}, {}), layout_.slot(instr.regions[0].yields[0]),
-              plan_inner(instr.regions[1], owned, instr.params), std::move(carried)});
+    Loop made{plan_.loops++, plan_inner(instr.regions[0], {}, {}), layout_.slot(instr.regions[0].yields[0]),
+              plan_inner(instr.regions[1], owned, instr.params), std::move(carried)};
+    if (has_independent_elements(made, plan_)) {
+      made.interchange = {{}, plan_.frame_size++};
+      for (const Place& place : made.carried) {
+        if (!place.is_inline()) made.interchange->prepare.push_back({Reserve{place, place.dims}, site_});
+      }
+    }
+    emit(std::move(made));
   }
 
   void instruction(const Instr& instr) {
@@ -226,9 +233,11 @@ class BlockPlanner {
       case Op::kKernel: return kernel(instr);
       case Op::kProduct: {
         const Slots dims = layout_.slots(instr.kernel->dims);
-        allocate(instr.result());
+        instr.operands.empty() ? allocate(instr.result()) : take_over(instr);
+        const int64_t panel_width = instr.packed ? instr.kernel->loads[1].base->type.dims[2]->known().value_or(0) : 0;
         return emit(Product{dims[0], dims[1], dims[2], dims[3], access(instr.kernel->loads[0]),
-                            access(instr.kernel->loads[1]), layout_.place(instr.result())});
+                            access(instr.kernel->loads[1]), layout_.place(instr.result()), !instr.operands.empty(),
+                            panel_width});
       }
       case Op::kCheck: return emit(Check{operands[0], {operands.begin() + 1, operands.end()}, instr.code, instr.text});
       case Op::kCall: return call(instr);

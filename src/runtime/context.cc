@@ -5,7 +5,7 @@ namespace eddyflow {
 void Context::poll() {
   // An interrupt may have to wait for Python's lock, so short runs never take one.
   constexpr auto kInterval = std::chrono::milliseconds(20);
-  if (loan) return;
+  if (loan || lease) return;
   next_poll_ = work_ + kWorkBetweenPolls;
   const auto now = std::chrono::steady_clock::now();
   if (now < next_interrupt_) return;

@@ -3,7 +3,7 @@
 #include <chrono>
 
 #include "kernels/threads.h"
-#include "runtime/variable_state.h"
+#include "runtime/lease.h"
 
 namespace eddyflow {
 
@@ -44,9 +44,11 @@ class Context {
   Arrays results;
   /// Held from the read to the write of one update, and dropped if the run fails between them.
   VariableState::Loan loan;
+  Lease lease;
+
+  static constexpr int64_t kWorkBetweenPolls = int64_t{1} << 20;
 
  private:
-  static constexpr int64_t kWorkBetweenPolls = int64_t{1} << 20;
   void poll();
 
   const RunOptions& options_;

@@ -12,8 +12,17 @@ VariableState::~VariableState() {
   release_pooled_buffers();
 }
 
+std::unique_lock<std::mutex> VariableState::lock() const {
+  std::unique_lock lock(mutex_, std::try_to_lock);
+  if (lock) return lock;
+  ++waiting_;
+  lock.lock();
+  --waiting_;
+  return lock;
+}
+
 Array VariableState::read() const {
-  const std::lock_guard lock(mutex_);
+  const auto locked = lock();
   return value_;
 }
 
@@ -22,7 +31,7 @@ void VariableState::write(Array value, const Shape& shape) {
     fail(ErrorCode::kInvalidArgument, "variable '{}' has shape {}, and cannot take a value of shape {}", name_,
          shape.to_string(), value.shape().to_string());
   }
-  const std::lock_guard lock(mutex_);
+  const auto locked = lock();
   value_ = std::move(value);
 }
 
@@ -34,7 +43,7 @@ void VariableState::fail_uninitialized() const {
 
 Array VariableState::Loan::begin(VariableState& variable) {
   ensure(!lender_, "one variable is updated at a time");
-  std::unique_lock lock(variable.mutex_);
+  auto lock = variable.lock();
   if (!variable.value_) variable.fail_uninitialized();
   variable.value_.buffer().set_lent(true);
   lender_ = Ref<VariableState>::share(&variable);

@@ -6,6 +6,14 @@
 
 namespace eddyflow {
 
+/// The names of a program's calls on variables, by which a pass knows them.
+namespace variable_calls {
+inline constexpr const char* kRead = "read_variable";
+inline constexpr const char* kAssign = "assign";
+inline constexpr const char* kBorrow = "borrow_variable";
+inline constexpr const char* kRepay = "repay_variable";
+}  // namespace variable_calls
+
 /// The value of one variable. Every read and every update is atomic.
 class VariableState final : public Object {
  public:
@@ -40,9 +48,13 @@ class VariableState final : public Object {
   };
 
  private:
+  friend class Lease;
+  std::unique_lock<std::mutex> lock() const;
+
   const std::string name_;
   const bool is_snapshot_ = false;
   mutable std::mutex mutex_;
+  mutable std::atomic<int> waiting_{0};
   Array value_;
 };
 

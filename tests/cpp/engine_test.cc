@@ -12,15 +12,6 @@
 namespace eddyflow {
 namespace {
 
-/// Visits every instruction but those of rare arms.
-void for_each_common_instr(const ir::Region& region, absl::FunctionRef<void(const ir::Instr&)> visit) {
-  for (const ir::Instr* instr : region.instrs) {
-    visit(*instr);
-    for (const ir::Region& inner : std::span(instr->regions).first(instr->rare_else ? 1 : instr->regions.size()))
-      for_each_common_instr(inner, visit);
-  }
-}
-
 /// The program and the plan of a function without arguments.
 struct Planned {
   explicit Planned(const std::function<Tensors()>& build) {

@@ -114,6 +114,8 @@ def test_gradients_options(v1, session):
     assert v1.gradients(v1.while_loop(lambda a, b: a < 5, lambda a, b: (a * 2, b * 2), [x, unused])[0], [unused]) == [
         None
     ]
+    doubled, stopped = v1.while_loop(lambda a, b: a < 5, lambda a, b: (a * 2, b * 2), [x, unused])
+    assert session.run(v1.gradients(doubled + v1.stop_gradient(stopped), [x, unused])) == [2, 0]
     assert session.run(v1.gradients([y, z], [x, y], grad_ys=[2.0, None])) == [39, 5]
     assert session.run(v1.gradients(z, [x, unused], stop_gradients=[y], unconnected_gradients="zero")) == [9, 0]
     with pytest.raises(ValueError, match="No gradients"):

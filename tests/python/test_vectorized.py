@@ -31,5 +31,5 @@ def test_a_session_with_variables_and_any_batch(v1, session):
 
 
 def test_rows_that_do_not_match_are_refused():
-    with pytest.raises(ValueError, match="2.*3"):
+    with pytest.raises(ValueError, match=r"2.*3"):
         tf.vectorized_map(sum, (tf.ones([2]), tf.ones([3])))

@@ -129,7 +129,7 @@ class SparseTensor(Sparse):
 class _Spec(Composite):
     """Describes sparse values. Its components are TensorSpecs, and with tensors for those it becomes a value."""
 
-    value_type: type
+    value_type: Any
 
     def __init__(self, shape: Any = None, dtype: Any = dtypes.float32) -> None:
         self.shape = TensorShape(shape)
