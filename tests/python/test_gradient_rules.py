@@ -88,7 +88,7 @@ RULES = {
     "softmaxes": unary(lambda x: [tf.nn.softmax(x), tf.nn.log_softmax(x)]),
     "MatMul": Row(lambda a, b: [a @ b, tf.matmul(a, b, True, True)], (MATRIX, (4, 3))),
     "MatrixSolve": Row(lambda a, b: tf.linalg.solve(a + 6 * np.eye(3), b), ((3, 3), MATRIX)),
-    "MatMulAdd": Row(lambda h, w: tf.foldl(lambda h, _: tf.sin(h @ w), [0, 1], h), ((2, 3), (3, 3))),
+    "MatMulAdd": Row(lambda h, w: tf.foldl(lambda h, _: tf.sin(h @ w), tf.range(2), h), ((2, 3), (3, 3))),
     "one matrix for a batch": Row(lambda a, b: a @ b, (CUBE, (4, 2))),
     "BatchMatMulV2": Row(lambda a, b: tf.matmul(a, b, transpose_b=True), (CUBE, MATRIX)),
     "Conv2D": Row(lambda x, w: tf.nn.conv2d(x, w, 2, "SAME"), ((1, 4, 3, 2), (2, 2, 2, 1))),
