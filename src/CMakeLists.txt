@@ -1,10 +1,11 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 file(GLOB codegen_sources CONFIGURE_DEPENDS codegen/*.cc)
-list(REMOVE_ITEM sources ${codegen_sources} ${CMAKE_CURRENT_SOURCE_DIR}/kernels/vector_kernels.cc)
+file(GLOB simd_sources CONFIGURE_DEPENDS kernels/simd/*.cc)
+list(REMOVE_ITEM sources ${codegen_sources} ${simd_sources})
 
 # The vector kernels, once for each instruction set.
 function(add_vector_kernels target table architecture)
-  add_library(${target} OBJECT kernels/vector_kernels.cc)
+  add_library(${target} OBJECT ${simd_sources})
   target_compile_definitions(${target} PRIVATE EDDYFLOW_KERNELS=${table})
   target_compile_options(${target} PRIVATE -O3 -fno-trapping-math -march=${architecture} -maes -mtune=generic ${ARGN})
   target_link_libraries(${target} PRIVATE eddyflow_internal)

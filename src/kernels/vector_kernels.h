@@ -19,8 +19,23 @@ struct ProductBlock {
   int64_t rows, depth, columns;
   int64_t a_row_stride, a_depth_stride, b_stride, out_stride;
   bool resume;
+  /// Unless 0, `b` is in panels of two vectors, which lie this far apart.
+  int64_t b_panel_stride = 0;
+  /// Unless null, a[i, k] lies at a_rows[i] + a_columns[k], and the strides of `a` are unused.
+  const int64_t* a_rows = nullptr;
+  const int64_t* a_columns = nullptr;
+  /// Unless null, where each row of `out` starts.
+  const int64_t* out_rows = nullptr;
 };
 using ProductFunction = void (*)(const ProductBlock&);
+
+struct Strided;
+/// Copies a matrix to `out` as [panels, depth, two vectors]. The end of the last panel is left undefined.
+using PackFunction = void (*)(DType, const Strided& from, int64_t depth, int64_t columns, void* out);
+
+struct Pooling;
+/// Does the windows of some lines of the output, which are counted through the whole batch.
+using PoolFunction = void (*)(const Pooling&, int64_t begin, int64_t end);
 
 struct Philox;
 /// Makes `count` blocks of a random stream, `stride` apart. `out` has room for a whole last vector.
@@ -32,6 +47,8 @@ struct VectorKernels {
   MapFunction (*map)(TypedFn);
   ReduceFunction (*reduce)(Fn, DType);
   ProductFunction (*product)(DType);
+  PackFunction pack;
+  PoolFunction pool;
   PhiloxFunction philox;
 };
 

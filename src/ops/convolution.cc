@@ -1,24 +1,11 @@
 // A convolution is a product of the filter with a strided view of the padded input's patches.
 // Inputs are NHWC and filters HWIO.
 
-#include "ops/record.h"
+#include "ops/sweep.h"
 
 namespace eddyflow {
 namespace ops {
 namespace {
-
-/// How the filter moves along one spatial axis.
-struct Sweep {
-  Expr input;
-  Expr taps;
-  Expr stride;
-  Expr dilation;
-  /// From the first tap to the last.
-  Expr reach;
-  Expr output;
-  Expr pad_before;
-  Expr padded;
-};
 
 struct Geometry {
   Expr batch;
@@ -29,43 +16,18 @@ struct Geometry {
   Exprs output_dims() const { return {batch, sweeps[0].output, sweeps[1].output, out_channels}; }
 };
 
-int64_t spatial_attr(const Lowering& l, const char* name, int axis) {
-  const auto& values = l.attr<std::vector<int64_t>>(name);
-  if (values.size() != 4 || std::ranges::min(values) < 1 ||
-      std::ranges::max(values) > std::numeric_limits<int32_t>::max()) {
-    fail(ErrorCode::kInvalidArgument, "`{}` must be 4 positive numbers", name);
-  }
-  if (values[0] != 1 || values[3] != 1)
-    fail(ErrorCode::kUnimplemented, "`{}` along the batch or the channels is not implemented", name);
-  return values[axis + 1];
-}
-
 Geometry geometry_of(const Lowering& l, const Exprs& input, const Exprs& filter) {
   require(l.builder.truth(input.size() == 4 && filter.size() == 4), "expected shapes of rank 4, but got {} and {}",
           {input, filter});
   require_shape(input);
   require_shape(filter);
-  const auto& padding = l.attr<std::string>("padding");
-  if (padding != "SAME" && padding != "VALID")
-    fail(ErrorCode::kInvalidArgument, "`padding` must be 'SAME' or 'VALID', not '{}'", padding);
   const Expr channels = require_equal(input[3], filter[2],
                                       "the input of shape {} and the filter of shape {} differ in their input channels "
                                       "(grouped convolution is not implemented)",
                                       {input, filter});
   Geometry geometry{input[0], channels, filter[3]};
-  for (int axis = 0; axis < 2; ++axis) {
-    Sweep& s = geometry.sweeps[axis];
-    s = {input[axis + 1], filter[axis], l.builder.index(spatial_attr(l, "strides", axis)),
-         l.builder.index(spatial_attr(l, "dilations", axis))};
-    s.reach = (s.taps - 1) * s.dilation;
-    require((s.taps > 0) & ((s.reach <= s.input) | l.builder.truth(padding == "SAME")),
-            "the filter of shape {} does not fit the input of shape {}", {filter, input});
-    s.output = ceil_div(padding == "SAME" ? s.input : s.input - s.reach, s.stride);
-    const Expr extra =
-        padding == "SAME" ? max((s.output - 1) * s.stride + s.reach + 1 - s.input, 0) : l.builder.index(0);
-    s.pad_before = extra / 2;
-    s.padded = s.input + extra;
-  }
+  for (int axis = 0; axis < 2; ++axis)
+    geometry.sweeps[axis] = sweep_of(l, input, axis, filter[axis], spatial_attr(l, "dilations", axis));
   return geometry;
 }
 

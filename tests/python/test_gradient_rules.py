@@ -92,6 +92,17 @@ RULES = {
     "one matrix for a batch": Row(lambda a, b: a @ b, (CUBE, (4, 2))),
     "BatchMatMulV2": Row(lambda a, b: tf.matmul(a, b, transpose_b=True), (CUBE, MATRIX)),
     "Conv2D": Row(lambda x, w: tf.nn.conv2d(x, w, 2, "SAME"), ((1, 4, 3, 2), (2, 2, 2, 1))),
+    "MaxPool": Row(lambda x: tf.nn.max_pool2d(x, 3, 2, "SAME"), ((1, 4, 3, 2),), smooth=False),
+    "AvgPool": Row(lambda x: tf.nn.avg_pool2d(x, 3, 2, "SAME"), ((1, 4, 3, 2),)),
+    "cross entropies": Row(
+        lambda x, y: [
+            tf.nn.softmax_cross_entropy_with_logits(tf.nn.softmax(y), x),
+            tf.nn.sparse_softmax_cross_entropy_with_logits([3, 0, 1], x),
+            tf.nn.sigmoid_cross_entropy_with_logits(y, x),
+        ],
+        (MATRIX, MATRIX),
+    ),
+    "moments": unary(lambda x: tf.nn.moments(x, [1])),
     "reshapes": unary(lambda x: [tf.reshape(x, [2, 6]), tf.squeeze(tf.expand_dims(x, 1)), tf.broadcast_to(x, CUBE)]),
     "rearranging": unary(lambda x: [tf.transpose(x), tf.reverse(x, [1]), tf.tile(x, [2, 1])]),
     "padding": unary(lambda x: [tf.pad(x, [[1, 0], [0, 2]]), tf.pad(x, [[1, 0], [0, 2]], constant_values=x[0, 0])]),
