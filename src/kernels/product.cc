@@ -14,7 +14,16 @@ namespace {
 // A panel of `b` stays in the first-level cache while a block of `a` streams from the second.
 constexpr int64_t kDepthBlock = 256;
 constexpr int64_t kRowBlock = int64_t{24} * kTileRows;
-constexpr int64_t kMaxPanelBytes = int64_t{2} * 64;
+// The other way round, a few rows of `a` stay in the first-level cache while a packed block of `b` streams by.
+constexpr int64_t kBlockBytes = int64_t{256} << 10;
+constexpr int64_t kPackedRows = int64_t{8} * kTileRows;
+// Up to this many panels wide, a matrix is as good as packed.
+constexpr int64_t kNarrowPanels = 4;
+// A large matrix that is read in place is read this many rows at a time, which the prefetcher can follow.
+constexpr int64_t kStreams = 16;
+constexpr int64_t kCachedBytes = int64_t{128} << 10;
+// A task of more rows than this is worth halving, so that a slow thread holds up less.
+constexpr int64_t kTallTask = 1024;
 // With fewer rows than this, a panel is read too few times to repay a copy.
 constexpr int64_t kRowsWorthPacking = int64_t{3} * kTileRows;
 constexpr int64_t kMultipliesPerOperation = 4;
@@ -24,37 +33,128 @@ Strided moved(Strided matrix, int64_t rows, int64_t columns, int element_size) {
   return matrix;
 }
 
-/// Computes at most kRowBlock rows of one matrix.
-void multiply_block(const Product& p, int64_t out_stride) {
-  alignas(64) std::array<std::byte, kDepthBlock * kMaxPanelBytes> panel;
-  alignas(64) std::array<std::byte, kDepthBlock * kRowBlock * sizeof(float)> packed;
-  const int size = size_of(p.dtype);
-  const ProductFunction run = vector_kernels().product(p.dtype);
-  const int64_t panel_width = 2 * vector_kernels().vector_bytes / size;
-  const bool pack_a = p.a.column_stride != 1 && p.columns > 2 * panel_width && p.rows > 1;
-  const bool pack_b = p.b.column_stride != 1 || (p.rows >= kRowsWorthPacking && p.b.row_stride > 4 * panel_width);
-  // A tile of few rows is wider, so the same panel holds less of its depth.
-  const int64_t wider = pack_b ? tile_vectors(static_cast<int>(std::min<int64_t>(p.rows, kTileRows))) / 2 : 1;
-  const int64_t width = pack_b || p.rows >= kRowsWorthPacking ? wider * panel_width : p.columns;
-  const int64_t depth_block = kDepthBlock * static_cast<int64_t>(sizeof(float)) / size / wider;
+/// The size of the fewest equal pieces, each a multiple of `grain` and at most `limit`, that cover `count`.
+int64_t even_piece(int64_t count, int64_t limit, int64_t grain = 1) {
+  if (count <= limit) return std::max<int64_t>(count, 1);
+  return ceil_div(ceil_div(count, ceil_div(count, limit)), grain) * grain;
+}
 
-  for (int64_t k = 0; k == 0 || k < p.depth; k += depth_block) {
-    const int64_t depth = std::min(depth_block, p.depth - k);
-    Strided a = moved(p.a, 0, k, size);
-    if (pack_a) {
-      strided_copy({a.data, a.column_stride, a.row_stride}, {packed.data(), p.rows, 1}, depth, p.rows, size);
-      a = {packed.data(), 1, p.rows};
-    }
-    for (int64_t column = 0; column < p.columns; column += width) {
-      const int64_t columns = std::min(width, p.columns - column);
-      Strided b = moved(p.b, k, column, size);
-      if (pack_b) {
-        strided_copy(b, {panel.data(), width, 1}, depth, columns, size);
-        b = {panel.data(), width, 1};
+/// The same block without its first rows.
+ProductBlock from_row(ProductBlock block, int64_t row, int element_size) {
+  block.rows -= row;
+  block.a = static_cast<const std::byte*>(block.a) + row * block.a_row_stride * element_size;
+  if (block.a_rows) block.a_rows += row;
+  if (block.out_rows) {
+    block.out_rows += row;
+  } else {
+    block.out = static_cast<std::byte*>(block.out) + row * block.out_stride * element_size;
+  }
+  return block;
+}
+
+/// Copies the first rows of `a` to `out` as [tiles, depth, kTileRows].
+template <class T>
+void pack_left(const ProductBlock& block, int64_t rows, T* out) {
+  std::array<int64_t, kPackedRows> starts{};
+  std::array<bool, kPackedRows / kTileRows> contiguous{};
+  contiguous.fill(true);
+  const int64_t tiles = ceil_div(rows, kTileRows);
+  for (int64_t i = 0; i < tiles * kTileRows; ++i) {
+    const int64_t row = std::min(i, rows - 1);
+    starts[i] = block.a_rows ? block.a_rows[row] : row * block.a_row_stride;
+    contiguous[i / kTileRows] &= i % kTileRows == 0 || starts[i] == starts[i - 1] + 1;
+  }
+  const int64_t depth = block.depth;
+  for (int64_t k = 0; k < depth; ++k) {
+    const T* from = static_cast<const T*>(block.a) + (block.a_rows ? block.a_columns[k] : k * block.a_depth_stride);
+    for (int64_t tile = 0; tile < tiles; ++tile) {
+      T* const to = out + (tile * depth + k) * kTileRows;
+      if (contiguous[tile]) {
+        std::memcpy(to, from + starts[tile * kTileRows], kTileRows * sizeof(T));
+      } else {
+        for (int i = 0; i < kTileRows; ++i) to[i] = from[starts[tile * kTileRows + i]];
       }
-      run({a.data, b.data, p.out + column * size, p.rows, depth, columns, a.row_stride, a.column_stride, b.row_stride,
-           out_stride, p.resume || k > 0});
     }
+  }
+}
+
+template <class T>
+void run_with_packed_left(ProductFunction run, const ProductBlock& block) {
+  alignas(64) std::array<T, kPackedRows * kDepthBlock> packed;
+  for (int64_t first = 0; first < block.rows; first += kPackedRows) {
+    const int64_t rows = std::min(kPackedRows, block.rows - first);
+    pack_left(from_row(block, first, sizeof(T)), rows, packed.data());
+    for (int64_t row = 0; row < rows; row += kTileRows) {
+      ProductBlock tile = from_row(block, first + row, sizeof(T));
+      tile.rows = std::min<int64_t>(kTileRows, rows - row);
+      tile.a = packed.data() + row * block.depth;
+      tile.a_row_stride = 1;
+      tile.a_depth_stride = kTileRows;
+      tile.a_rows = nullptr;
+      run(tile);
+    }
+  }
+}
+
+/// Whether neighbours in memory belong to different rows of `a`.
+bool is_left_transposed(const Product& p) {
+  if (p.rows < 2 || p.depth < 2) return false;
+  return (p.a_rows ? p.a_columns[1] - p.a_columns[0] : p.a.column_stride) != 1;
+}
+
+/// Computes all of `whole`, which is a part of `p`, on this thread.
+void multiply_block(const Product& p, const ProductBlock& whole) {
+  alignas(64) std::array<std::byte, kBlockBytes> packed;
+  const VectorKernels& kernels = vector_kernels();
+  const int size = size_of(p.dtype);
+  const ProductFunction run = kernels.product(p.dtype);
+  const int64_t panel = 2 * kernels.vector_bytes / size;
+  const bool is_wide = std::abs(p.b.row_stride) > kNarrowPanels * panel;
+  const bool is_short = whole.rows < kRowsWorthPacking;
+  const bool pack_b = p.b.column_stride != 1 || (is_wide && !is_short);
+  const bool streams = !pack_b && is_wide && whole.depth * whole.columns * size > kCachedBytes;
+  const int64_t depth = even_piece(whole.depth, streams ? kStreams : kDepthBlock);
+  const int64_t widest = is_short ? (pack_b ? 2 * panel : whole.columns) : kBlockBytes / size / depth / panel * panel;
+  const int64_t width = even_piece(whole.columns, widest, panel);
+  const bool pack_a = width > kNarrowPanels * panel && !is_short && is_left_transposed(p);
+
+  for (int64_t column = 0; column < whole.columns; column += width) {
+    for (int64_t k = 0; k == 0 || k < whole.depth; k += depth) {
+      ProductBlock block = whole;
+      block.depth = std::min(depth, whole.depth - k);
+      block.columns = std::min(width, whole.columns - column);
+      block.resume |= k > 0;
+      block.a = static_cast<const std::byte*>(whole.a) + k * whole.a_depth_stride * size;
+      if (block.a_rows) block.a_columns += k;
+      block.out = static_cast<std::byte*>(whole.out) + column * size;
+      const Strided b = moved(p.b, k, column, size);
+      block.b = pack_b ? packed.data() : b.data;
+      if (pack_b) {
+        kernels.pack(p.dtype, b, block.depth, block.columns, packed.data());
+        block.b_stride = panel;
+        block.b_panel_stride = block.depth * panel;
+      }
+      if (pack_a) {
+        (p.dtype == float32 ? run_with_packed_left<float> : run_with_packed_left<double>)(run, block);
+      } else {
+        run(block);
+      }
+    }
+  }
+}
+
+/// The height and width of tasks that keep all the threads busy, and have little to pack for their size.
+std::pair<int64_t, int64_t> task_size(const Product& p, int64_t threads) {
+  const int64_t panel = 2 * vector_kernels().vector_bytes / size_of(p.dtype);
+  int64_t row_blocks = 1;
+  int64_t column_blocks = 1;
+  while (true) {
+    const int64_t height = ceil_div(p.rows, row_blocks * kTileRows) * kTileRows;
+    const int64_t width = ceil_div(p.columns, column_blocks * panel) * panel;
+    const int64_t tasks = p.batch * row_blocks * column_blocks;
+    if (threads == 1 || tasks >= 8 * threads || (tasks % threads == 0 && height <= kTallTask)) return {height, width};
+    const bool by_columns = width >= 2 * panel && (width >= height || width * size_of(p.dtype) >= 2 * kBlockBytes / kDepthBlock);
+    ++(by_columns ? column_blocks : row_blocks);
   }
 }
 
@@ -111,7 +211,7 @@ void multiply(Product product) {
   Product& p = product;
   if (p.batch == 0 || p.rows == 0 || p.columns == 0) return;
   if (p.panel_width > 0) return multiply_packed(p, product_work(1, p.rows, p.depth, p.columns));
-  if (p.columns == 1 && p.rows > 1) {
+  if (p.columns == 1 && p.rows > 1 && p.a_rows == nullptr) {
     // The transposed product has the same bytes, and fills its vectors.
     p = {p.dtype,
          p.batch,
@@ -129,35 +229,25 @@ void multiply(Product product) {
 
   const int size = size_of(p.dtype);
   const int64_t work = product_work(p.batch, p.rows, p.depth, p.columns);
-  const int64_t threads = work >= kParallelWork ? available_threads() : 1;
-
-  const int64_t strip = int64_t{kTileVectors} * vector_kernels().vector_bytes / size;
-  int64_t row_blocks = ceil_div(p.rows, kRowBlock);
-  int64_t column_blocks = 1;
-  if (const int64_t wanted = ceil_div(threads, p.batch); p.rows >= p.columns) {
-    row_blocks = ceil_div(row_blocks, wanted) * wanted;
-  } else {
-    column_blocks = wanted;
-  }
-  const int64_t height = ceil_div(ceil_div(p.rows, row_blocks), kTileRows) * kTileRows;
-  const int64_t width = ceil_div(ceil_div(p.columns, column_blocks), strip) * strip;
-  row_blocks = ceil_div(p.rows, height);
-  column_blocks = ceil_div(p.columns, width);
+  const auto [height, width] = task_size(p, work >= kParallelWork ? available_threads() : 1);
+  const int64_t row_blocks = ceil_div(p.rows, height);
+  const int64_t column_blocks = ceil_div(p.columns, width);
 
   parallel_for(p.batch * column_blocks * row_blocks, work, [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
       const int64_t row = task % row_blocks * height;
       const int64_t column = task / row_blocks % column_blocks * width;
       const int64_t matrix = task / row_blocks / column_blocks;
-      Product block = p;
-      block.rows = std::min(height, p.rows - row);
-      block.columns = std::min(width, p.columns - column);
-      block.a = moved(p.a, row, 0, size);
-      block.a.data += matrix * p.a_batch_stride * size;
-      block.b = moved(p.b, 0, column, size);
-      block.b.data += matrix * p.b_batch_stride * size;
-      block.out += ((matrix * p.rows + row) * p.columns + column) * size;
-      multiply_block(block, p.columns);
+      Product part = p;
+      part.b = moved(p.b, 0, column, size);
+      part.b.data += matrix * p.b_batch_stride * size;
+      ProductBlock block = from_row({p.a.data + matrix * p.a_batch_stride * size, part.b.data,
+                                     p.out + (matrix * p.rows * p.columns + column) * size, p.rows, p.depth,
+                                     std::min(width, p.columns - column), p.a.row_stride, p.a.column_stride,
+                                     p.b.row_stride, p.columns, p.resume, 0, p.a_rows, p.a_columns, p.out_rows},
+                                    row, size);
+      block.rows = std::min(height, block.rows);
+      multiply_block(part, block);
     }
   });
 }

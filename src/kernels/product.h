@@ -19,6 +19,11 @@ struct Product {
   bool resume = false;
   /// Unless 0, `b` is as pack_panels leaves it, with panels of this width.
   int64_t panel_width = 0;
+  /// Unless null, a[i, k] lies at a_rows[i] + a_columns[k], and its strides are 0. For a single matrix.
+  const int64_t* a_rows = nullptr;
+  const int64_t* a_columns = nullptr;
+  /// Unless null, where each row of `out` starts. For a single matrix, with `a_rows`.
+  const int64_t* out_rows = nullptr;
 };
 
 /// The width of the panels that suit a product with this many rows, if that is known.

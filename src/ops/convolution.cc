@@ -1,5 +1,6 @@
-// A convolution is a product of the filter with a strided view of the padded input's patches.
-// Inputs are NHWC and filters HWIO.
+// Convolution of NHWC inputs with HWIO filters.
+
+#include "kernels/convolution.h"
 
 #include "ops/sweep.h"
 
@@ -11,8 +12,9 @@ struct Geometry {
   Expr batch;
   Expr in_channels;
   Expr out_channels;
-  std::array<Sweep, 2> sweeps;
+  Sweeps sweeps;
 
+  Exprs input_dims() const { return {batch, sweeps[0].input, sweeps[1].input, in_channels}; }
   Exprs output_dims() const { return {batch, sweeps[0].output, sweeps[1].output, out_channels}; }
 };
 
@@ -31,68 +33,38 @@ Geometry geometry_of(const Lowering& l, const Exprs& input, const Exprs& filter)
   return geometry;
 }
 
-/// `image` on a canvas of zeros, with its pixels `step` apart from `start`.
-Expr place(Expr image, const std::array<Expr, 2>& size, const std::array<Expr, 2>& start,
-           const std::array<Expr, 2>& step) {
-  Window window = Window::whole(image);
-  for (int axis = 0; axis < 2; ++axis) {
-    window.starts[axis + 1] = start[axis];
-    window.axes[axis + 1].step = step[axis];
-  }
-  return update(zeros(image.builder(), image.dtype(), {image.dim(0), size[0], size[1], image.dim(3)}), window, image);
-}
+using Kernel = void (*)(const kernels::Convolution&, std::byte*, std::byte*, std::byte*);
 
-/// A matrix with one row for each position of the filter, and one column for each tap and channel.
-Expr patches(Expr image, const Geometry& g, const std::array<Expr, 2>& positions, const std::array<Expr, 2>& step) {
-  Window window = Window::whole(image);
-  const auto& [h, w] = g.sweeps;
-  window.axes = {window.axes[0],          {positions[0], 1, step[0]}, {positions[1], 2, step[1]},
-                 {h.taps, 1, h.dilation}, {w.taps, 2, w.dilation},    window.axes[3]};
-  return reshape(view(image, window), {g.batch * positions[0] * positions[1], h.taps * w.taps * image.dim(3)});
-}
-
-Expr input_patches(Expr input, const Geometry& g) {
-  const auto& [h, w] = g.sweeps;
-  const Expr one = input.builder().index(1);
-  return patches(place(input, {h.padded, w.padded}, {h.pad_before, w.pad_before}, {one, one}), g, {h.output, w.output},
-                 {h.stride, w.stride});
+/// `out_channels` is the last size of the kernel's second operand, whichever that is.
+Expr run(const char* name, Kernel kernel, const Geometry& g, const std::array<Expr, 2>& operands, const Exprs& dims) {
+  return call_on_windows(
+      name, g.input_dims(), g.sweeps, operands, dims,
+      [kernel](const kernels::Windows& windows, const ArrayView& first, const ArrayView& second, const ArrayView& out) {
+        kernel({windows, second.dims.back()}, first.bytes, second.bytes, out.bytes);
+      });
 }
 
 void lower_convolution(Lowering& l) {
   const Expr input = l.ranked(0, 4);
   const Expr filter = l.ranked(1, 4);
   const Geometry g = geometry_of(l, input.dims(), filter.dims());
-  const Expr rows = input_patches(input, g);
-  l.out(reshape(matmul(rows, reshape(filter, {rows.dim(1), g.out_channels})), g.output_dims()));
+  l.out(run("convolve", kernels::convolve, g, {input, filter}, g.output_dims()));
 }
 
 void lower_filter_gradient(Lowering& l) {
   const Expr input = l.ranked(0, 4);
   const Exprs filter = l.indices(1);
   const Geometry g = geometry_of(l, input.dims(), filter);
-  const Expr rows = input_patches(input, g);
-  const Expr upstream = reshape(with_shape(l.ranked(2, 4), g.output_dims()), {rows.dim(0), g.out_channels});
-  l.out(reshape(matmul(rows, upstream, /*transpose_a=*/true), filter));
+  const Expr upstream = with_shape(l.ranked(2, 4), g.output_dims());
+  l.out(run("convolve_to_filter", kernels::convolve_to_filter, g, {input, upstream}, filter));
 }
 
-/// The convolution of the spread-out upstream gradient with the mirrored filter.
 void lower_input_gradient(Lowering& l) {
   const Exprs input = l.indices(0);
   const Expr filter = l.ranked(1, 4);
   const Geometry g = geometry_of(l, input, filter.dims());
-  const auto& [h, w] = g.sweeps;
-  const Expr one = l.builder.index(1);
-  const Expr spread = place(with_shape(l.ranked(2, 4), g.output_dims()), {h.input + h.reach, w.input + w.reach},
-                            {h.reach - h.pad_before, w.reach - w.pad_before}, {h.stride, w.stride});
-  const Expr rows = patches(spread, g, {h.input, w.input}, {one, one});
-
-  Window mirrored = Window::whole(filter);
-  for (int axis = 0; axis < 2; ++axis) {
-    mirrored.starts[axis] = filter.dim(axis) - 1;
-    mirrored.axes[axis].step = -one;
-  }
-  std::swap(mirrored.axes[2], mirrored.axes[3]);
-  l.out(reshape(matmul(rows, reshape(view(filter, mirrored), {rows.dim(1), g.in_channels})), input));
+  const Expr upstream = with_shape(l.ranked(2, 4), g.output_dims());
+  l.out(run("convolve_to_images", kernels::convolve_to_images, g, {upstream, filter}, input));
 }
 
 // Each of the three is linear in both its tensors, and their gradients are the other two.

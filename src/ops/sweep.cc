@@ -26,7 +26,6 @@ Sweep sweep_of(const Lowering& l, const Exprs& images, int axis, Expr taps, int6
   s.output = ceil_div(same ? s.input : s.input - s.reach, s.stride);
   const Expr extra = same ? max((s.output - 1) * s.stride + s.reach + 1 - s.input, 0) : l.builder.index(0);
   s.pad_before = extra / 2;
-  s.padded = s.input + extra;
   return s;
 }
 

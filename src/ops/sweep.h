@@ -17,7 +17,6 @@ struct Sweep {
   Expr reach;
   Expr output;
   Expr pad_before;
-  Expr padded;
 };
 using Sweeps = std::array<Sweep, 2>;
 

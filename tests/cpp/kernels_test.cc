@@ -13,21 +13,36 @@
 namespace eddyflow::kernels {
 namespace {
 
-std::byte* bytes(std::vector<float>& values) { return reinterpret_cast<std::byte*>(values.data()); }
+template <class T>
+std::byte* bytes(std::vector<T>& values) { return reinterpret_cast<std::byte*>(values.data()); }
+
+template <class T>
+void expect_one_chain(int64_t rows, int64_t depth, int64_t columns, bool transpose_a, bool transpose_b) {
+  std::mt19937 random(1);
+  std::vector<T> a(rows * depth);
+  std::vector<T> b(depth * columns);
+  std::vector<T> out(rows * columns);
+  for (auto* values : {&a, &b})
+    std::ranges::generate(*values, [&] { return std::uniform_real_distribution<T>(-1, 1)(random); });
+  const Strided left = transpose_a ? Strided{bytes(a), 1, rows} : Strided{bytes(a), depth, 1};
+  const Strided right = transpose_b ? Strided{bytes(b), 1, depth} : Strided{bytes(b), columns, 1};
+  multiply({dtype_of<T>(), 1, rows, depth, columns, left, right, 0, 0, bytes(out)});
+  for (int64_t i = 0; i < rows * columns; ++i) {
+    T sum = 0;
+    for (int64_t k = 0; k < depth; ++k) {
+      sum = std::fma(a[i / columns * left.row_stride + k * left.column_stride],
+                     b[k * right.row_stride + i % columns * right.column_stride], sum);
+    }
+    ASSERT_EQ(out[i], sum) << rows << " x " << depth << " x " << columns << " at " << i;
+  }
+}
 
 TEST(Product, EachOutputIsOneFmaChainInOrder) {
-  std::mt19937 random(1);
-  for (const auto& [rows, depth, columns] : {std::array{1, 600, 700}, {7, 3, 9}, {200, 300, 50}, {31, 257, 333}}) {
-    std::vector<float> a(static_cast<size_t>(rows) * depth);
-    std::vector<float> b(static_cast<size_t>(depth) * columns);
-    std::vector<float> out(static_cast<size_t>(rows) * columns);
-    for (auto* values : {&a, &b})
-      std::ranges::generate(*values, [&] { return std::normal_distribution<float>()(random); });
-    multiply({float32, 1, rows, depth, columns, {bytes(a), depth, 1}, {bytes(b), columns, 1}, 0, 0, bytes(out)});
-    for (int i = 0; i < rows * columns; ++i) {
-      float sum = 0;
-      for (int k = 0; k < depth; ++k) sum = std::fma(a[i / columns * depth + k], b[k * columns + i % columns], sum);
-      ASSERT_EQ(out[i], sum) << rows << " x " << depth << " x " << columns << " at " << i;
+  for (const auto& [rows, depth, columns] : {std::array{1, 600, 700}, {7, 3, 9}, {200, 300, 50}, {31, 257, 333},
+                                             {56, 511, 601}, {13, 70, 1100}, {333, 91, 1}, {2100, 9, 5}, {20, 0, 300}}) {
+    for (int flips = 0; flips < 4; ++flips) {
+      expect_one_chain<float>(rows, depth, columns, flips % 2 == 1, flips >= 2);
+      expect_one_chain<double>(rows, depth, columns, flips % 2 == 1, flips >= 2);
     }
   }
 }

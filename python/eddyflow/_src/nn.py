@@ -92,7 +92,7 @@ def sparse_softmax_cross_entropy_with_logits(labels: Any = None, logits: Any = N
         # TensorFlow raises ValueError for this in eager mode too.
         if logits.ndim is not None and not labels.shape.is_compatible_with(logits.shape[:-1]):
             raise ValueError(
-                f"`labels` of shape {labels.shape} must have the shape of `logits`, {logits.shape}, without its last axis"
+                f"`labels` of shape {labels.shape} must match `logits`, {logits.shape}, without its last axis"
             )
         return ops.SparseSoftmaxCrossEntropyWithLogits.outputs(logits, labels)[0]
 
