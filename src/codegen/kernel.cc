@@ -166,24 +166,29 @@ void KernelEmitter::reduce_across(const Pointers& pointers, llvm::Value* length,
 }
 
 void KernelEmitter::reduce_along(const Pointers& pointers, llvm::Value* length, llvm::Value* out) {
-  llvm::Type* type = emitter_.type(dtype(), kReductionLanes);
+  // Accumulators that get no element would only add the identity, which changes nothing.
+  const auto count = static_cast<uint64_t>(Size{&emitter_, length}.known().value_or(kReductionLanes));
+  const auto width = static_cast<int>(std::clamp<uint64_t>(std::bit_ceil(count), 2, kReductionLanes));
+  llvm::Type* type = emitter_.type(dtype(), width);
   llvm::Value* sums = emitter_.local(type);
-  ir_.CreateStore(identity(kReductionLanes), sums);
-  for_each_vector(ir_.getInt64(0), length, kReductionLanes, [&](llvm::Value* index, Lanes lanes) {
+  ir_.CreateStore(identity(width), sums);
+  const Fn fn = kernel_.reduction->fn;
+  const bool only_selects =
+      count == static_cast<uint64_t>(width) && Size{&emitter_, length}.known() && (fn == Fn::kMax || fn == Fn::kMin);
+  for_each_vector(ir_.getInt64(0), length, width, [&](llvm::Value* index, Lanes lanes) {
     llvm::Value* terms = evaluate(advance(pointers, *nest_.reduced, index), lanes);
-    if (lanes.count < kReductionLanes) {
+    if (lanes.count < width) {
       auto sources = lane_range(0, lanes.count);
-      sources.resize(kReductionLanes, 0);
-      terms = lanes.count == 1 ? emitter_.splat(terms, kReductionLanes) : ir_.CreateShuffleVector(terms, sources);
-      lanes.mask = ir_.CreateICmpSLT(ir_.CreateStepVector(emitter_.type(int32, kReductionLanes)),
-                                     emitter_.splat(ir_.getInt32(lanes.count), kReductionLanes));
+      sources.resize(width, 0);
+      terms = lanes.count == 1 ? emitter_.splat(terms, width) : ir_.CreateShuffleVector(terms, sources);
+      lanes.mask = emitter_.first_lanes(ir_.getInt64(lanes.count), width).mask;
     }
     llvm::Value* before = ir_.CreateLoad(type, sums);
-    llvm::Value* after = combine(before, terms);
+    llvm::Value* after = only_selects ? terms : combine(before, terms);
     ir_.CreateStore(lanes.mask == nullptr ? after : ir_.CreateSelect(lanes.mask, after, before), sums);
   });
   llvm::Value* folded = ir_.CreateLoad(type, sums);
-  for (int half = kReductionLanes / 2; half > 1; half /= 2) {
+  for (int half = width / 2; half > 1; half /= 2) {
     folded = combine(ir_.CreateShuffleVector(folded, lane_range(0, half)),
                      ir_.CreateShuffleVector(folded, lane_range(half, half)));
   }

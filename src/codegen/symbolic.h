@@ -58,6 +58,13 @@ struct Symbolic {
   friend Symbolic select(Mask mask, Symbolic a, Symbolic b) {
     return a.with(a.ir().CreateSelect(mask.value, a.value, b.value));
   }
+  // With no fence, LLVM makes each one instruction.
+  friend Symbolic at_least(Symbolic limit, Symbolic x) {
+    return select(Mask{x.emitter, x.ir().CreateFCmpOLT(x.value, limit.value)}, limit, x);
+  }
+  friend Symbolic at_most(Symbolic limit, Symbolic x) {
+    return select(Mask{x.emitter, x.ir().CreateFCmpOLT(limit.value, x.value)}, limit, x);
+  }
   friend Symbolic fma(Symbolic a, Symbolic b, Symbolic c) {
     return a.intrinsic(llvm::Intrinsic::fma, {a.value, b.value, c.value});
   }

@@ -8,6 +8,8 @@ namespace {
 // What a step costs before it computes anything, in the simple operations of a vector kernel.
 constexpr int64_t kStepWork = 32;
 constexpr int64_t kKernelWork = 256;
+constexpr int64_t kMaxGrowth = 16;
+constexpr int64_t kMaxRememberedBytes = int64_t{64} << 20;
 constexpr int64_t kWorkBetweenReports = int64_t{1} << 16;
 
 class Interpreter : plan::NativeContext {
@@ -96,7 +98,12 @@ class Interpreter : plan::NativeContext {
     const int64_t bytes = bytes_of(step.place.dtype, step.place.dims);
     if (static_cast<Buffer*>(frame_.object(step.place.slot))->has_room_for(bytes)) return;
     auto buffer = frame_.take(step.place.slot).downcast<Buffer>();
-    reserve(buffer, bytes_of(step.place.dtype, step.kept_dims), bytes);
+    const bool grows = bytes > buffer->capacity();
+    int64_t room = grows ? step.reached->load(std::memory_order_relaxed) : 0;
+    while (room / kMaxGrowth >= std::max<int64_t>(bytes, 1)) room /= kMaxGrowth;
+    reserve(buffer, std::min(bytes, bytes_of(step.place.dtype, step.kept_dims)), std::max(bytes, room));
+    if (grows && buffer->capacity() > step.reached->load(std::memory_order_relaxed))
+      step.reached->store(std::min(buffer->capacity(), kMaxRememberedBytes), std::memory_order_relaxed);
     frame_.put(step.place.slot, std::move(buffer));
   }
 

@@ -35,4 +35,16 @@ class Copier {
   std::vector<Expr> copies_;
 };
 
+/// Replaces a program with the copy that a `Rewriter` makes, if any instruction is one that it changes.
+template <class Rewriter>
+bool rewrite(std::unique_ptr<Program>& program, absl::FunctionRef<bool(const Instr&)> changes) {
+  bool any = false;
+  for_each_instr(program->body, [&](const Instr& instr) { any = any || changes(instr); });
+  if (!any) return false;
+  Rewriter rewriter(*program);
+  rewriter.copy_region(program->body);
+  program = rewriter.builder.finish();
+  return true;
+}
+
 }  // namespace eddyflow::ir

@@ -27,6 +27,7 @@ constexpr int64_t kTallTask = 1024;
 // With fewer rows than this, a panel is read too few times to repay a copy.
 constexpr int64_t kRowsWorthPacking = int64_t{3} * kTileRows;
 constexpr int64_t kMultipliesPerOperation = 4;
+constexpr int64_t kFewRows = 8;
 
 Strided moved(Strided matrix, int64_t rows, int64_t columns, int element_size) {
   matrix.data += (rows * matrix.row_stride + columns * matrix.column_stride) * element_size;
@@ -203,7 +204,7 @@ void pack_panels(Strided matrix, int64_t depth, int64_t columns, int64_t width, 
 int64_t product_work(int64_t batch, int64_t rows, int64_t depth, int64_t columns) {
   // A product of few rows is bound by reading `b`, so it counts as if it had more.
   const double multiplies =
-      static_cast<double>(batch * std::max(rows, kMultipliesPerOperation) * columns) * static_cast<double>(depth);
+      static_cast<double>(batch * std::max(rows, kFewRows) * columns) * static_cast<double>(depth);
   return static_cast<int64_t>(std::min(multiplies / kMultipliesPerOperation, 1e15));
 }
 

@@ -125,8 +125,8 @@ int available_threads() { return thread_limit > 0 ? std::min(thread_limit, setti
 void parallel_for(int64_t count, int64_t work, absl::FunctionRef<void(int64_t, int64_t)> body) {
   const int threads = count > 1 && work >= kParallelWork ? available_threads() : 1;
   if (threads > 1) {
-    const auto tasks =
-        static_cast<int>(std::min({count, 2 * work / kParallelWork, int64_t{kTasksPerThread} * threads}));
+    auto tasks = static_cast<int>(std::min({count, 2 * work / kParallelWork, int64_t{kTasksPerThread} * threads}));
+    if (tasks > threads) tasks -= tasks % threads;
     if (pool().run(tasks, threads, [&](int task) { body(count * task / tasks, count * (task + 1) / tasks); })) return;
   }
   if (count > 0) body(0, count);

@@ -43,7 +43,10 @@ class Fuser {
  public:
   explicit Fuser(ir::Program& program) : facts_(program.values.size()) {
     survey(program.body);
+    const std::vector<Facts> surveyed = facts_;
     group(program.body);
+    // A map that is stored anyway is read flat, however it was computed, which lets more pass a reshape.
+    if (pin_stored_maps(program.body, surveyed)) group(program.body);
     // Kernels are all built before any replaces its instruction, as they read each other's.
     for_each_instr(program.body, [&](Instr& instr) {
       if (needs_kernel(instr) && !facts(instr.result()).absorbed) instr.kernel = build(instr);
@@ -90,6 +93,21 @@ class Fuser {
             std::ranges::all_of(instr->operands, [&](const Value* x) { return facts(x).flat; });
       }
     }
+  }
+
+  /// Goes back to the facts of the survey, but with those maps flat that stay stored. False if there are none.
+  bool pin_stored_maps(const Region& body, const std::vector<Facts>& surveyed) {
+    const std::vector<Facts> grouped = std::exchange(facts_, surveyed);
+    bool any = false;
+    for_each_instr(body, [&](const Instr& instr) {
+      if (instr.op != Op::kMap) return;
+      Facts& own = facts(instr.result());
+      own.flat = std::ranges::all_of(instr.operands, [&](const Value* x) { return facts(x).flat; });
+      if (own.flat || !grouped[instr.result()->id].shared) return;
+      any = own.flat = own.shared = true;
+    });
+    if (!any) facts_ = grouped;
+    return any;
   }
 
   bool can_absorb(const Instr& instr) {

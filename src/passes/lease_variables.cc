@@ -219,14 +219,8 @@ class Leaser final : public ir::Copier {
 }  // namespace
 
 void lease_variables(std::unique_ptr<ir::Program>& program) {
-  bool any = false;
-  for_each_instr(program->body,
-                 [&](const Instr& instr) { any |= instr.op == Op::kLoop && !Survey(instr).handles.empty(); });
-  if (!any) return;
-  Leaser leaser(*program);
-  leaser.copy_region(program->body);
-  program = leaser.builder.finish();
-  eliminate_dead_code(*program);
+  const auto leases = [](const Instr& instr) { return instr.op == Op::kLoop && !Survey(instr).handles.empty(); };
+  if (ir::rewrite<Leaser>(program, leases)) eliminate_dead_code(*program);
 }
 
 }  // namespace eddyflow::passes

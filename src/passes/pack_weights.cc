@@ -82,16 +82,13 @@ class Packer final : public ir::Copier {
 }  // namespace
 
 void pack_weights(std::unique_ptr<ir::Program>& program) {
-  bool any = false;
-  for_each_instr(program->body, [&](const Instr& loop) {
-    if (loop.op != Op::kLoop) return;
-    for_each_instr(loop.regions[1], [&](const Instr& instr) { any |= weights_of(instr, loop) != nullptr; });
-  });
-  if (!any) return;
-  Packer packer(*program);
-  packer.copy_region(program->body);
-  program = packer.builder.finish();
-  eliminate_dead_code(*program);
+  const auto has_weights = [](const Instr& loop) {
+    bool any = false;
+    if (loop.op == Op::kLoop)
+      for_each_instr(loop.regions[1], [&](const Instr& instr) { any |= weights_of(instr, loop) != nullptr; });
+    return any;
+  };
+  if (ir::rewrite<Packer>(program, has_weights)) eliminate_dead_code(*program);
 }
 
 }  // namespace eddyflow::passes

@@ -17,6 +17,9 @@ void sink_writes(ir::Program& program);
 /// the backward loop runs it again one segment at a time. It expects no dead code, and leaves none.
 void checkpoint_loops(std::unique_ptr<ir::Program>& program);
 
+/// Computes a carried value that no iteration reads, such as a loss, in the last iteration alone.
+void defer_to_last_iteration(std::unique_ptr<ir::Program>& program);
+
 /// Copies a matrix that a loop multiplies by, before the loop, into the order in which tiles read it.
 void pack_weights(std::unique_ptr<ir::Program>& program);
 

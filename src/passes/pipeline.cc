@@ -15,7 +15,8 @@ void optimize(std::unique_ptr<ir::Program>& program) {
   report("lowering");
   sink_writes(*program);
   checkpoint_loops(program);
-  // These two come after it, since it must see a loop as it was lowered, and they then serve its copies too.
+  // These come after it, since it must see a loop as it was lowered, and they then serve its copies too.
+  defer_to_last_iteration(program);
   lease_variables(program);
   pack_weights(program);
   fuse(*program);

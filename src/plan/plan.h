@@ -61,6 +61,8 @@ struct Allocate {
 struct Reserve {
   Place place;
   Slots kept_dims;
+  /// The most bytes that it has grown a buffer to, in any run. The next gets there in fewer steps.
+  std::shared_ptr<std::atomic<int64_t>> reached = std::make_shared<std::atomic<int64_t>>(0);
 };
 
 /// Gives a value a second place. With `last`, it leaves the first.

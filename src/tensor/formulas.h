@@ -56,17 +56,20 @@ EDDYFLOW_INLINE auto is_nan(V x) {
   return !(x == x);  // NOLINT(misc-redundant-expression)
 }
 
-/// A NaN stays one.
+/// A NaN stays one. A denormal may become 0, so the result must go into arithmetic.
 template <class V>
 EDDYFLOW_INLINE V clamp(V x, double low, double high) {
-  x = select(x < literal(x, low), literal(x, low), x);
-  return select(literal(x, high) < x, literal(x, high), x);
+  return at_most(literal(x, high), at_least(literal(x, low), x));
 }
 
-/// 2^n, for an integer n in the range of normal exponents.
+/// An integer n as n + kRounder, whose low bits are those of n + kExponentBias. Adding it rounds.
 template <class V>
-EDDYFLOW_INLINE V power_of_two(V n) {
-  return (n + literal(n, kIntegerBase<V> + kExponentBias<V>)).template shift_left<kMantissaBits<V>>();
+inline constexpr double kRounder = 1.5 * kIntegerBase<V> + kExponentBias<V>;
+
+/// 2^n from n + kRounder, for n in the range of normal exponents. The one below those gives 0.
+template <class V>
+EDDYFLOW_INLINE V power_of_two(V rounded) {
+  return rounded.template shift_left<kMantissaBits<V>>();
 }
 
 /// ln 2 in two parts, the first short enough that its multiples are exact.
@@ -76,6 +79,8 @@ template <class V>
 inline constexpr double kLn2Low = kIsSingle<V> ? 0x1.7f7d1cf79abcap-20 : 0x1.a39ef35793c76p-33;
 
 constexpr double inverse_factorial(int n) { return n == 0 ? 1 : inverse_factorial(n - 1) / n; }
+/// Of the cosine for an even n.
+constexpr double sine_term(int n) { return n / 2 % 2 == 0 ? inverse_factorial(n) : -inverse_factorial(n); }
 constexpr double two_over(int n) { return 2.0 / n; }
 
 /// The polynomial in x whose coefficients are kTerm(kFrom), kTerm(kFrom + kStep), and so on to kTerm(kTo).
@@ -89,36 +94,43 @@ EDDYFLOW_INLINE V series(V x) {
   }
 }
 
+/// The same in x and its square, as two halves that need not wait for each other.
+template <double (*kTerm)(int), int kFrom, int kTo, int kStep, class V>
+EDDYFLOW_INLINE V paired_series(V x, V square) {
+  if constexpr (kFrom + kStep >= kTo) {
+    return series<kTerm, kFrom, kTo, kStep>(x);
+  } else {
+    return fma(paired_series<kTerm, kFrom + 2 * kStep, kTo, kStep>(x, square), square,
+               series<kTerm, kFrom, kFrom + kStep, kStep>(x));
+  }
+}
+
 /// e^x = 2^exponent * (1 + fraction)
 template <class V>
 struct SplitExponential {
+  /// With kRounder added.
   V exponent;
   V fraction;
 };
 
 template <class V>
 EDDYFLOW_INLINE SplitExponential<V> split_exponential(V x) {
-  const V n = round_even(x * literal(x, std::numbers::log2e));
+  const V rounded = fma(x, literal(x, std::numbers::log2e), literal(x, kRounder<V>));
+  const V n = rounded - literal(x, kRounder<V>);
   const V r = fma(n, literal(x, -kLn2Low<V>), fma(n, literal(x, -kLn2High<V>), x));
   // |r| <= ln(2) / 2, where the first dropped term is under a quarter of the last place.
-  return {n, fma(r * r, series<inverse_factorial, 2, (kIsSingle<V> ? 7 : 13), 1>(r), r)};
+  const V square = r * r;
+  return {rounded, fma(square, paired_series<inverse_factorial, 2, (kIsSingle<V> ? 7 : 13), 1>(r, square), r)};
 }
-
-/// x * 2^n in two steps, so that n may reach past the normal exponents.
-template <class V>
-EDDYFLOW_INLINE V scale(V x, V n) {
-  const V half = floor(n * literal(n, 0.5));
-  return x * power_of_two(half) * power_of_two(n - half);
-}
-
-/// Past this, e^x is infinite and e^-x is zero.
-template <class V>
-inline constexpr double kExpRange = kIsSingle<V> ? 104 : 746;
 
 template <class V>
 EDDYFLOW_INLINE V exp(V x) {
-  const auto [n, fraction] = split_exponential(clamp(x, -kExpRange<V>, kExpRange<V>));
-  return scale(fraction + literal(x, 1), n);
+  // At these ends n is one past the normal exponents, and e^x is zero or infinite.
+  constexpr double kLn2 = std::numbers::ln2;
+  const auto [n, fraction] = split_exponential(clamp(x, -kExponentBias<V> * kLn2, (kExponentBias<V> + 1.25) * kLn2));
+  const V normal = at_most(literal(x, kRounder<V> + kExponentBias<V>), n);
+  // The factor is 2 if n was lowered, and else 1.
+  return (fraction + literal(x, 1)) * power_of_two(normal) * (n - normal + literal(x, 1));
 }
 
 /// e^x - 1, for x between -kTailRange and kTailRange.
@@ -141,7 +153,7 @@ template <class V>
 EDDYFLOW_INLINE V tanh(V x) {
   const V size = magnitude(x);
   const V doubled = size + size;
-  const V e = bounded_expm1(select(literal(x, kTailRange) < doubled, literal(x, kTailRange), doubled));
+  const V e = bounded_expm1(at_most(literal(x, kTailRange), doubled));
   return (e / (e + literal(x, 2))) | (x & literal(x, -0.0));
 }
 
@@ -183,17 +195,18 @@ EDDYFLOW_INLINE V log1p(V x) {
 /// sin(x + kQuarters * pi / 2). Arguments too large for three parts of pi go to `library`.
 template <int kQuarters, class V>
 EDDYFLOW_INLINE V shifted_sine(V x, typename V::Type (*library)(typename V::Type)) {
-  const V n = round_even(x * literal(x, 2 * std::numbers::inv_pi));
+  const V rounder = literal(x, 1.5 * kIntegerBase<V> + kQuarters);
+  const V quadrant = fma(x, literal(x, 2 * std::numbers::inv_pi), rounder);
+  const V n = quadrant - rounder;
   V r = fma(n, literal(x, kIsSingle<V> ? -0x1.921fb6p+0 : -0x1.921fb54442d18p+0), x);
   r = fma(n, literal(x, kIsSingle<V> ? 0x1.777a5cp-25 : -0x1.1a62633145c07p-54), r);
   r = fma(n, literal(x, kIsSingle<V> ? 0x1.ee59dap-50 : 0x1.f1976b7ed8fbcp-110), r);
-  const V minus_z = negate(r * r);
-  const V sine = fma(r * minus_z, series<inverse_factorial, 3, (kIsSingle<V> ? 9 : 17), 2>(minus_z), r);
-  const V cosine = series<inverse_factorial, 0, (kIsSingle<V> ? 10 : 16), 2>(minus_z);
+  const V z = r * r;
+  const V sine = fma(r * z, paired_series<sine_term, 3, (kIsSingle<V> ? 9 : 17), 2>(z, z * z), r);
+  const V cosine = fma(z, paired_series<sine_term, 2, (kIsSingle<V> ? 10 : 16), 2>(z, z * z), literal(x, 1));
 
   // The two low bits of the quadrant, each moved to the place of the sign.
   constexpr int kSignBit = 8 * sizeof(typename V::Type) - 1;
-  const V quadrant = n + literal(x, 1.5 * kIntegerBase<V> + kQuarters);
   const auto odd = (quadrant.template shift_left<kSignBit>() | literal(x, 1)) < literal(x, 0);
   V result = select(odd, cosine, sine) ^ (quadrant.template shift_left<kSignBit - 1>() & literal(x, -0.0));
   if constexpr (kQuarters == 0) result = select(x == literal(x, 0), x, result);

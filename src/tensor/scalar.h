@@ -47,6 +47,9 @@ struct Scalar {
   }
 
   EDDYFLOW_INLINE friend Scalar select(Mask mask, Scalar a, Scalar b) { return {mask.value ? a.value : b.value}; }
+  /// Both give `x` if it is a NaN.
+  EDDYFLOW_INLINE friend Scalar at_least(Scalar limit, Scalar x) { return select(x < limit, limit, x); }
+  EDDYFLOW_INLINE friend Scalar at_most(Scalar limit, Scalar x) { return select(limit < x, limit, x); }
   EDDYFLOW_INLINE friend Scalar fma(Scalar a, Scalar b, Scalar c) { return {std::fma(a.value, b.value, c.value)}; }
   EDDYFLOW_INLINE friend Scalar sqrt(Scalar a) { return {std::sqrt(a.value)}; }
   EDDYFLOW_INLINE friend Scalar floor(Scalar a) { return {std::floor(a.value)}; }

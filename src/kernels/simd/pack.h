@@ -37,6 +37,13 @@ struct Pack {
   friend Mask operator<(Pack a, Pack b) { return a.value < b.value; }
   friend Mask operator<=(Pack a, Pack b) { return a.value <= b.value; }
   friend Pack select(Mask mask, Pack a, Pack b) { return {hn::IfThenElse(mask, a.value, b.value)}; }
+  // On x86 these give their second operand if either is a NaN.
+  friend Pack at_least(Pack limit, Pack x) {
+    return HWY_ARCH_X86 ? Pack{hn::Max(limit.value, x.value)} : select(x < limit, limit, x);
+  }
+  friend Pack at_most(Pack limit, Pack x) {
+    return HWY_ARCH_X86 ? Pack{hn::Min(limit.value, x.value)} : select(limit < x, limit, x);
+  }
   friend Pack fma(Pack a, Pack b, Pack c) { return {hn::MulAdd(a.value, b.value, c.value)}; }
   friend Pack call_where(Mask mask, T (*function)(T), Pack a, Pack otherwise) {
     if (hn::AllFalse(Tag(), mask)) return otherwise;
