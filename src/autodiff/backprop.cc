@@ -84,7 +84,7 @@ class Sweep {
   void accumulate_all(const Tensors& captures, std::span<const Tensor> sums) {
     for (auto next = sums.begin(); const Tensor& capture : captures) {
       const bool as_rows = activity_.keeps_rows(capture);
-      accumulate(capture, as_rows ? Gradient(Rows{next[0], next[1]}) : Gradient(next[0]));
+      accumulate(capture, as_rows ? Gradient(Rows{next[0], next[1]}) : Gradient::running(next[0]));
       next += as_rows ? 2 : 1;
     }
   }

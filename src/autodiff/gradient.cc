@@ -3,7 +3,7 @@
 namespace eddyflow::autodiff {
 namespace {
 
-Tensor add_dense(Tensor sum, Tensor term) {
+Tensor add_dense(Tensor sum, Tensor term, bool is_running) {
   // A slice's gradient goes straight into the sum, so that it costs the slice and not the whole.
   const graph::Node* node = term.state()->node;
   if (node != nullptr && node->op->additive && !node->rule && node->input(0).node != nullptr &&
@@ -13,11 +13,8 @@ Tensor add_dense(Tensor sum, Tensor term) {
     return apply_op(*node->op, std::move(inputs), node->attrs).outputs[0];
   }
   // So does the gradient of a loop's weights, which would otherwise cost a pass over them in each iteration.
-  const graph::Node* earlier = sum.state()->node;
-  if (node != nullptr && node->op->name == "MatMul" && !node->rule && earlier != nullptr &&
-      (earlier->op->name == "LoopVariable" || earlier->op->name == "MatMulAdd")) {
+  if (is_running && node != nullptr && node->op->name == "MatMul" && !node->rule)
     return call_op("MatMulAdd", {node->inputs[0], node->inputs[1], sum}, node->attrs);
-  }
   const char* add = sum.dtype() == DType::kVariant ? "TensorArrayGradAdd" : "AddV2";
   return call_op_consuming(add, std::move(sum), std::move(term));
 }
@@ -38,7 +35,9 @@ Rows flattened(Rows rows) {
 
 void Gradient::add(Gradient term) {
   if (term.dense_.defined())
-    dense_ = dense_.defined() ? add_dense(std::move(dense_), std::move(term.dense_)) : std::move(term.dense_);
+    dense_ =
+        dense_.defined() ? add_dense(std::move(dense_), std::move(term.dense_), is_running_) : std::move(term.dense_);
+  is_running_ |= term.is_running_;
   std::ranges::move(term.rows_, std::back_inserter(rows_));
   if (dense_.defined()) dense_ = add_rows(std::move(dense_), std::exchange(rows_, {}));
 }

@@ -20,6 +20,13 @@ class Gradient {
   /// The indices may have any shape.
   Gradient(Rows rows) : rows_{std::move(rows)} {}
 
+  /// The sum so far over a loop's iterations.
+  static Gradient running(Tensor sum) {
+    Gradient gradient(std::move(sum));
+    gradient.is_running_ = true;
+    return gradient;
+  }
+
   bool defined() const { return dense_.defined() || is_sparse(); }
   bool is_sparse() const { return !rows_.empty(); }
   void add(Gradient term);
@@ -33,6 +40,7 @@ class Gradient {
   /// At most one of the two is there.
   Tensor dense_;
   std::vector<Rows> rows_;
+  bool is_running_ = false;
 };
 
 using Gradients = std::vector<Gradient>;

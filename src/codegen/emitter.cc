@@ -1,5 +1,6 @@
 #include "codegen/emitter.h"
 
+#include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
 namespace eddyflow::codegen {
@@ -204,6 +205,12 @@ void Emitter::loop(llvm::Value* begin, llvm::Value* end, int64_t step, bool unro
   index->addIncoming(next, ir.GetInsertBlock());
   ir.CreateCondBr(ir.CreateICmpSLT(next, end), repeat, after);
   ir.SetInsertPoint(after);
+}
+
+void Emitter::expect(llvm::Value* condition, llvm::BasicBlock* otherwise) {
+  llvm::BasicBlock* next = new_block("next");
+  ir.CreateCondBr(condition, next, otherwise, llvm::MDBuilder(ir.getContext()).createLikelyBranchWeights());
+  ir.SetInsertPoint(next);
 }
 
 void Emitter::branch(llvm::Value* condition, absl::FunctionRef<void()> taken, absl::FunctionRef<void()> otherwise) {

@@ -72,6 +72,8 @@ class Emitter {
   /// for (i = begin; i < end; i += step). With constant bounds it may be unrolled.
   void loop(llvm::Value* begin, llvm::Value* end, int64_t step, bool unroll,
             absl::FunctionRef<void(llvm::Value*)> body);
+  /// Goes on only if `condition` holds, which it nearly always does.
+  void expect(llvm::Value* condition, llvm::BasicBlock* otherwise);
   void branch(llvm::Value* condition, absl::FunctionRef<void()> taken, absl::FunctionRef<void()> otherwise = [] {});
 
  private:

@@ -1,10 +1,9 @@
 #include "codegen/function.h"
 
-#include <llvm/IR/MDBuilder.h>
-
 #include "base/overloaded.h"
 #include "codegen/interchange.h"
 #include "codegen/kernel.h"
+#include "codegen/memory.h"
 #include "codegen/product.h"
 #include "codegen/steps.h"
 #include "codegen/traffic.h"
@@ -53,7 +52,7 @@ class FunctionEmitter {
   }
 
  private:
-  /// Managing memory and calling the runtime are the interpreter's job in both tiers.
+  /// Calling the runtime, and all but the usual cases of managing memory, are the interpreter's job in both tiers.
   bool is_delegated(const plan::Step& step) const {
     if (const auto* move = std::get_if<plan::Move>(&step.action)) {
       return move->from.is_inline() != move->to.is_inline() || !(move->from.is_inline() || move->last);
@@ -69,24 +68,20 @@ class FunctionEmitter {
       return kernel->terms.size() == 1 && !kernel->reduction && size == kLargeCopy;
     }
     if (const auto* call = std::get_if<plan::RuntimeCall>(&step.action)) return shortcut_of(*call) == nullptr;
-    return std::holds_alternative<plan::Allocate>(step.action) || std::holds_alternative<plan::Reserve>(step.action) ||
-           std::holds_alternative<plan::Release>(step.action);
+    if (const auto* allocate = std::get_if<plan::Allocate>(&step.action))
+      return !has_plain_size(emitter_.plan, allocate->place);
+    if (const auto* reserve = std::get_if<plan::Reserve>(&step.action))
+      return !has_plain_size(emitter_.plan, reserve->place);
+    return false;
   }
 
   void block(std::span<const plan::Step> steps) {
     while (!steps.empty()) {
       const auto native = std::ranges::find_if_not(steps, [&](const plan::Step& step) { return is_delegated(step); });
       const size_t count = native - steps.begin();
-      count == 0 ? emit(steps.front()) : count == 1 ? delegate_one(steps.front()) : delegate(steps.first(count));
+      count == 0 ? emit(steps.front()) : delegate(steps.first(count));
       steps = steps.subspan(std::max<size_t>(count, 1));
     }
-  }
-
-  /// Goes on only if `condition` holds, which it nearly always does.
-  void expect(llvm::Value* condition, llvm::BasicBlock* otherwise) {
-    llvm::BasicBlock* next = emitter_.new_block("next");
-    ir_.CreateCondBr(condition, next, otherwise, llvm::MDBuilder(ir_.getContext()).createLikelyBranchWeights());
-    ir_.SetInsertPoint(next);
   }
 
   void call_context(size_t member, std::vector<llvm::Value*> arguments) {
@@ -95,7 +90,7 @@ class FunctionEmitter {
     std::vector<llvm::Type*> types(arguments.size());
     std::ranges::transform(arguments, types.begin(), &llvm::Value::getType);
     llvm::Value* callee = ir_.CreateLoad(ir_.getPtrTy(), ir_.CreateConstGEP1_64(ir_.getInt8Ty(), context, member));
-    expect(
+    emitter_.expect(
         ir_.CreateIsNotNull(ir_.CreateCall(llvm::FunctionType::get(ir_.getInt8Ty(), types, false), callee, arguments)),
         failed_);
   }
@@ -113,11 +108,49 @@ class FunctionEmitter {
                   {emitter_.address(steps.data()), ir_.getInt64(steps.size())});
   }
 
+  void manage(const plan::Allocate& allocate, const plan::Step& step) {
+    call_context(offsetof(plan::NativeContext, allocate),
+                 {emitter_.address(&step), emit_byte_size(emitter_, allocate.place)});
+  }
+
+  void manage(const plan::Reserve& reserve, const plan::Step& step) {
+    llvm::Value* thread = ir_.CreateLoad(
+        ir_.getPtrTy(),
+        ir_.CreateConstGEP1_64(ir_.getInt8Ty(), emitter_.function().getArg(0), offsetof(plan::NativeContext, thread)));
+    unless(emit_has_room(emitter_, reserve.place, thread), [&] { delegate({&step, 1}); });
+  }
+
   /// A reference that a call has taken leaves nothing to release.
-  void delegate_one(const plan::Step& step) {
-    const auto* release = std::get_if<plan::Release>(&step.action);
-    if (release == nullptr) return delegate({&step, 1});
-    emitter_.branch(ir_.CreateIsNotNull(emitter_.object(release->slot)), [&] { delegate({&step, 1}); });
+  void manage(const plan::Release& release) {
+    llvm::Value* object = emitter_.object(release.slot);
+    ir_.CreateStore(ir_.getInt64(0), emitter_.word_address(release.slot));
+    emitter_.branch(ir_.CreateIsNotNull(object), [&] {
+      const auto function = +[](Object* held) { held->release(); };
+      ir_.CreateCall(llvm::FunctionType::get(ir_.getVoidTy(), {ir_.getPtrTy()}, false),
+                     emitter_.address(reinterpret_cast<const void*>(function)), {object});
+    });
+  }
+
+  void unless(llvm::Value* usual, absl::FunctionRef<void()> emit_rare) {
+    llvm::BasicBlock* rare = emitter_.new_block("rare");
+    emitter_.expect(usual, rare);
+    llvm::BasicBlock* next = ir_.GetInsertBlock();
+    ir_.SetInsertPoint(rare);
+    emit_rare();
+    ir_.CreateBr(next);
+    ir_.SetInsertPoint(next);
+  }
+
+  void call(const plan::RuntimeCall& call, const plan::Step& step) {
+    const Shortcut& shortcut = *shortcut_of(call);
+    if (!shortcut.stores_row || RowStore::key_of(shortcut.dims) == 0 || !call.operands[2].place.is_inline())
+      return take_shortcut(call, step);
+    const plan::Place& store = call.operands[0].place;
+    emit_store_row(
+        emitter_, emitter_.object(store.slot), emitter_.read(call.operands[1].place.slot, int64),
+        call.operands[2].place, shortcut.dims,
+        [&] { emit_step(emitter_, plan::Move{store, call.results[0].place, true}); },
+        [&] { take_shortcut(call, step); });
   }
 
   void take_shortcut(const plan::RuntimeCall& call, const plan::Step& step) {
@@ -151,20 +184,20 @@ class FunctionEmitter {
             [&](const plan::Compute& s) { emit_step(emitter_, s); },
             [&](const plan::Load& s) { emit_step(emitter_, s); }, [&](const plan::Move& s) { emit_step(emitter_, s); },
             [&](const plan::Kernel& s) { kernel(s, step); }, [&](const plan::Product& s) { emit_tiles(emitter_, s); },
-            [&](const plan::Check& s) { check(s, step); }, [&](const plan::RuntimeCall& s) { take_shortcut(s, step); },
+            [&](const plan::Check& s) { check(s, step); }, [&](const plan::RuntimeCall& s) { call(s, step); },
             [&](const plan::If& s) {
               emitter_.branch(
                   emitter_.read(s.condition, boolean), [&] { block(s.arms[0]); },
                   [&] { s.rare_else ? delegate(s.arms[1]) : block(s.arms[1]); });
             },
-            [&](const plan::Loop& s) { loop(s); },
-            [](const auto& /*other*/) { fail_internal("a step that only the interpreter runs"); }},
+            [&](const plan::Loop& s) { loop(s); }, [&](const plan::Release& s) { manage(s); },
+            [&](const plan::Allocate& s) { manage(s, step); }, [&](const plan::Reserve& s) { manage(s, step); }},
         step.action);
   }
 
   void check(const plan::Check& check, const plan::Step& step) {
     llvm::BasicBlock* violated = emitter_.new_block("violated");
-    expect(emitter_.read(check.condition, boolean), violated);
+    emitter_.expect(emitter_.read(check.condition, boolean), violated);
     const llvm::IRBuilderBase::InsertPointGuard resume(ir_);
     ir_.SetInsertPoint(violated);
     delegate({&step, 1});
@@ -187,7 +220,7 @@ class FunctionEmitter {
 
   void kernel(const plan::Kernel& kernel, const plan::Step& step) {
     KernelEmitter loops(emitter_, kernel);
-    const Size work = loops.work();
+    const Size work = loops.shared_work();
     const Size extent = loops.extent();
     const auto run = [&] {
       constexpr int64_t kLarge = kernels::kParallelWork * kernels::kStreamingDiscount;
@@ -222,9 +255,9 @@ class FunctionEmitter {
 
     ir_.SetInsertPoint(test);
     llvm::Value* count = emitter_.read(interchange.count, int64);
-    expect(ir_.CreateICmpSLT(count, limit), counted);
+    emitter_.expect(ir_.CreateICmpSLT(count, limit), counted);
     block(loop.test);
-    expect(emitter_.read(loop.condition, boolean), counted);
+    emitter_.expect(emitter_.read(loop.condition, boolean), counted);
     for (const plan::Step& step : loop.body) {
       if (is_scalar_step(step) || std::holds_alternative<plan::Check>(step.action)) emit(step);
     }
@@ -232,7 +265,7 @@ class FunctionEmitter {
     ir_.CreateBr(test);
 
     ir_.SetInsertPoint(counted);
-    expect(ir_.CreateIsNotNull(count), done);
+    emitter_.expect(ir_.CreateIsNotNull(count), done);
     emitter_.spill(interchange.count, sizeof(Word));
     delegate(interchange.prepare);
     llvm::Function* shared = outline(/*promote=*/true, std::bind_front(&InterchangedLoop::emit, &inner));
@@ -251,12 +284,12 @@ class FunctionEmitter {
     ir_.CreateBr(test);
     ir_.SetInsertPoint(test);
     block(loop.test);
-    expect(emitter_.read(loop.condition, boolean), done);
+    emitter_.expect(emitter_.read(loop.condition, boolean), done);
     block(loop.body);
 
     llvm::Value* fuel = ir_.CreateSub(ir_.CreateLoad(ir_.getInt64Ty(), fuel_), ir_.getInt64(1));
     ir_.CreateStore(fuel, fuel_);
-    expect(ir_.CreateIsNotNull(fuel), poll);
+    emitter_.expect(ir_.CreateIsNotNull(fuel), poll);
     ir_.CreateBr(test);
     ir_.SetInsertPoint(poll);
     ir_.CreateStore(ir_.getInt64(plan::kBackEdgesPerPoll), fuel_);

@@ -9,7 +9,7 @@ namespace eddyflow::codegen {
 namespace {
 
 // Independent vectors hide the latency of a short body. A long one has work enough, and compiles slowly.
-constexpr int kShortBody = 48;
+constexpr int kShortBody = 64;
 constexpr int kLongBody = 400;
 
 /// One vector of each tensor, as the body's steps go by.

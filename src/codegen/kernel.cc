@@ -29,15 +29,14 @@ KernelEmitter::KernelEmitter(Emitter& emitter, const plan::Kernel& kernel)
   int widest = 4;
   for (const ir::Term& term : kernel.terms) widest = std::max(widest, size_of(term.fn.result));
   width_ = emitter.vector_bytes / widest;
-  const auto elements = work().known();
-  if (!kernel.reduction && elements && *elements <= kMaxScalarElements * kernel.cost && kernel.cost < kMaxScalarCost)
-    width_ = 1;
+  const auto count = elements().known();
+  if (!kernel.reduction && count && *count <= kMaxScalarElements && kernel.cost < kMaxScalarCost) width_ = 1;
   const int64_t lanes = std::clamp<int64_t>(vector_axis().size.known().value_or(1), 1, width_);
   const bool inline_access = std::ranges::any_of(kernel.accesses, [&](const plan::Access& access) {
     return access.base.is_inline() && !emitter.plan.is_scratch(access.base.slot) &&
            access.layout != ir::Layout::kUniform;
   });
-  unroll_ = inline_access && elements && *elements * width_ / lanes <= kMaxUnrolledWork;
+  unroll_ = inline_access && count && *count * kernel.cost * width_ / lanes <= kMaxUnrolledWork;
 }
 
 llvm::Value* KernelEmitter::applies() {
@@ -62,10 +61,17 @@ Size KernelEmitter::extent() {
   return nest_.reduced ? chunks() : nest_.inner->size;
 }
 
-Size KernelEmitter::work() {
-  Size work = emitter_.literal(kernel_.cost);
-  for (const plan::Slot dim : kernel_.dims) work = work * emitter_(dim);
-  return work;
+Size KernelEmitter::elements() {
+  Size count = emitter_.literal(1);
+  for (const plan::Slot dim : kernel_.dims) count = count * emitter_(dim);
+  return count;
+}
+
+Size KernelEmitter::shared_work() {
+  llvm::Value* is_cached = ir_.CreateICmpSLT(elements().value, ir_.getInt64(kernel_.uncached_elements));
+  return {&emitter_,
+          ir_.CreateMul(elements().value, ir_.CreateSelect(is_cached, ir_.getInt64(std::max(kernel_.net_cost, 1)),
+                                                           ir_.getInt64(kernel_.cost)))};
 }
 
 KernelEmitter::Pointers KernelEmitter::advance(Pointers pointers, const Axis& axis, llvm::Value* index) {

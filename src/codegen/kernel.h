@@ -14,7 +14,9 @@ class KernelEmitter {
   llvm::Value* applies();
   /// The length of the outermost loop, which threads may share.
   Size extent();
-  Size work();
+  Size elements();
+  /// The work that decides whether threads share it.
+  Size shared_work();
   /// Emits a range of the outermost loop.
   void emit(llvm::Value* begin, llvm::Value* end);
 

@@ -15,7 +15,10 @@ constexpr int64_t kWorkBetweenReports = int64_t{1} << 16;
 class Interpreter : plan::NativeContext {
  public:
   Interpreter(const plan::Plan& plan, Context& context, Tiering* tiering)
-      : NativeContext{on_steps, on_kernel, on_poll}, frame_(plan), context_(context), tiering_(tiering) {}
+      : NativeContext{on_steps, on_kernel, on_allocate, on_poll, Buffer::this_thread()},
+        frame_(plan),
+        context_(context),
+        tiering_(tiering) {}
 
   void run(std::span<const plan::Step> steps) {
     const plan::Step* current = nullptr;
@@ -63,6 +66,16 @@ class Interpreter : plan::NativeContext {
       self.context_.spend(work);
     });
   }
+  static bool on_allocate(NativeContext* context, const plan::Step* step, int64_t bytes) {
+    return guarded(context, [&](Interpreter& self) {
+      try {
+        self.allocate(*std::get_if<plan::Allocate>(&step->action), bytes);
+      } catch (Error& error) {
+        if (step->site) error.at(step->site->op, step->site->location);
+        throw;
+      }
+    });
+  }
   static bool on_poll(NativeContext* context) {
     return guarded(context, [](Interpreter& self) { self.context_.spend(plan::kBackEdgesPerPoll * kKernelWork); });
   }
@@ -87,11 +100,11 @@ class Interpreter : plan::NativeContext {
     return overflows || bytes <= 0 || bytes > Buffer::kMaxBytes ? byte_size(dtype, frame_.dims(dims)) : bytes;
   }
 
-  void execute(const plan::Allocate& step) {
+  void execute(const plan::Allocate& step) { allocate(step, bytes_of(step.place.dtype, step.place.dims)); }
+  void allocate(const plan::Allocate& step, int64_t bytes) {
     auto* donor = step.donor == plan::kNoSlot ? nullptr : static_cast<Buffer*>(frame_.object(step.donor));
-    frame_.put(step.place.slot, donor != nullptr && donor->is_exclusive()
-                                    ? Ref<Buffer>::share(donor)
-                                    : Buffer::allocate(bytes_of(step.place.dtype, step.place.dims)));
+    frame_.put(step.place.slot,
+               donor != nullptr && donor->is_exclusive() ? Ref<Buffer>::share(donor) : Buffer::allocate(bytes));
   }
 
   void execute(const plan::Reserve& step) {

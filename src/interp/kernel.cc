@@ -120,7 +120,8 @@ class KernelRun {
   }
 
   int64_t run() const {
-    const int64_t work = outer_size_ * rows_.size * columns_.size * kernel_.cost;
+    const int64_t elements = outer_size_ * rows_.size * columns_.size;
+    const int64_t work = elements * (elements < kernel_.uncached_elements ? kernel_.net_cost : kernel_.cost);
     kernels::parallel_for(outer_size_ * row_strips_ * column_strips_, work / kernels::kStreamingDiscount,
                           [&](int64_t begin, int64_t end) {
                             BlockEvaluator evaluator(kernel_, rows_, columns_);
@@ -136,7 +137,7 @@ class KernelRun {
                               if (++row_strip == row_strips_) row_strip = 0;
                             }
                           });
-    return work;
+    return elements * kernel_.cost;
   }
 
  private:

@@ -29,7 +29,7 @@ inline constexpr int64_t kParallelWork = int64_t{1} << 16;
 
 /// A loop that only streams through memory gains less, since its data must change cores. Its work
 /// counts for this many times less.
-inline constexpr int64_t kStreamingDiscount = 8;
+inline constexpr int64_t kStreamingDiscount = 4;
 
 /// How many pieces of this size cover `count`.
 constexpr int64_t ceil_div(int64_t count, int64_t piece) { return (count + piece - 1) / piece; }

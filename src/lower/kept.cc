@@ -1,5 +1,6 @@
 #include "lower/kept.h"
 
+#include "base/scoped.h"
 #include "ir/arithmetic.h"
 #include "ir/layout.h"
 
@@ -8,6 +9,8 @@ namespace {
 
 using ir::Expr;
 using ir::Exprs;
+
+constexpr int kMaxRecomputed = 4;
 
 /// The stack for values whose elements a program cannot address.
 struct BoxStack final : Object {
@@ -57,14 +60,47 @@ Expr LoopKeeper::stack_of(Expr value) {
   return stack;
 }
 
+bool LoopKeeper::is_cheap(Expr value, bool reads_here) const {
+  const ir::Instr& def = *value.value()->def;
+  if (value.rank() == 0) return false;
+  const auto is_fixed = [&](ir::Value* operand) { return loop_.is_invariant({value.builder(), operand}); };
+  // An outer loop would keep the whole of a base that it changes.
+  if (def.op == ir::Op::kView) return def.operands[0]->type.is_scalar() || (reads_here && is_fixed(def.operands[0]));
+  if (def.op != ir::Op::kMap || (def.fn != Fn::kAdd && def.fn != Fn::kSub && def.fn != Fn::kMul && def.fn != Fn::kNeg))
+    return false;
+  const auto is_free = [&](ir::Value* operand) {
+    return is_fixed(operand) ? reads_here
+                             : operand->def->op == ir::Op::kView && is_cheap({value.builder(), operand}, reads_here);
+  };
+  return std::ranges::count_if(def.operands, is_free) + 1 >= std::ssize(def.operands) &&
+         std::ranges::all_of(value.type().dims, is_fixed);
+}
+
 void LoopKeeper::add(Kept& kept) {
   using Read = std::function<Expr(const Exprs& parts, Expr position)>;
   Exprs parts;
+  int depth = 0;
+  const bool reads_here = kept.depth + 1 == body_.depth;
   const std::function<Read(Expr)> plan = [&](Expr value) -> Read {
     const size_t at = parts.size();
     if (loop_.is_invariant(value)) {
       parts.push_back(value);
       return [at](const Exprs& outer, Expr /*position*/) { return outer[at]; };
+    }
+    if (depth < kMaxRecomputed && is_cheap(value, reads_here)) {
+      const ir::Instr& def = *value.value()->def;
+      const Scoped deeper(depth, depth + 1);
+      std::vector<Read> operands;
+      for (ir::Value* operand : def.operands) operands.push_back(plan({value.builder(), operand}));
+      for (const Expr& dim : value.dims()) operands.push_back(plan(dim));
+      return [&def, operands](const Exprs& outer, Expr position) {
+        ir::Values values;
+        for (const Read& read : operands) values.push_back(read(outer, position).value());
+        auto* const dims = values.begin() + def.operands.size();
+        return position.builder().pure(
+            {.op = def.op, .fn = def.fn, .narrows = def.narrows, .operands = {values.begin(), dims}},
+            {.dtype = def.result()->type.dtype, .dims = {dims, values.end()}});
+      };
     }
     const Expr stack = parts.emplace_back(stack_of(value));
     if (value.type().boxed) {

@@ -43,6 +43,9 @@ class LoopKeeper {
 
  private:
   ir::Expr stack_of(ir::Expr value);
+  /// Whether a tensor is better computed again, from at most one other that must be stacked. With
+  /// `reads_here`, the reader is right outside this loop.
+  bool is_cheap(ir::Expr value, bool reads_here) const;
 
   ir::Loop& loop_;
   const graph::Region& body_;

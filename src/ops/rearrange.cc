@@ -119,7 +119,20 @@ void lower_pad(Lowering& l) {
     dims.push_back(inside.axes[axis].size + amounts[2 * axis] + amounts[2 * axis + 1]);
   }
   require_shape(dims);
-  l.out(update(broadcast_unchecked(l.input_count() == 3 ? l.ranked(2, 0) : literal(x, 0), dims), inside, x));
+  const Expr fill = l.input_count() == 3 ? l.ranked(2, 0) : literal(x, 0);
+  Expr result = empty(l.builder, x.dtype(), dims);
+  // Each border spans the inside of the axes before its own, so that nothing is written twice.
+  Window rest = Window::whole(result);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Expr before = inside.starts[axis];
+    for (const auto& [start, size] :
+         {std::pair(l.builder.index(0), before), {before + x.dim(axis), amounts[2 * axis + 1]}}) {
+      const Window border = Window(rest).narrow(axis, start, size);
+      result = update(result, border, broadcast_unchecked(fill, border.dims()));
+    }
+    rest.narrow(axis, before, x.dim(axis));
+  }
+  l.out(update(result, inside, x));
 }
 
 void pad_gradient(Backprop& b) {

@@ -93,8 +93,61 @@ void with_size(int64_t bytes, Body body) {
   body(bytes);
 }
 
+/// In blocks of a fixed size, which compilers vectorise.
+template <class Index>
+bool all_below(std::span<Index> indices, int64_t length) {
+  using Unsigned = std::make_unsigned_t<Index>;
+  constexpr size_t kBlock = 64;
+  const auto limit = static_cast<Unsigned>(std::min<int64_t>(length, std::numeric_limits<Index>::max()));
+  Unsigned outside = 0;
+  for (; indices.size() >= kBlock; indices = indices.subspan(kBlock)) {
+    for (size_t i = 0; i < kBlock; ++i) outside |= static_cast<Unsigned>(indices[i]) >= limit ? 1 : 0;
+  }
+  return outside == 0 && std::ranges::all_of(indices, [&](Unsigned index) { return index < limit; });
+}
+
+/// Calls `visit(indices)` if they pick single elements of a vector, and are all in range. That takes no list of rows.
+template <class Visit>
+bool with_elements(const Dims& table, const ArrayView& all, Selection::Axes axes, Visit visit) {
+  if (table.size() != 1 || axes.depth != 1 || axes.batched) return false;
+  const auto run = [&]<class Index>(std::span<Index> indices) {
+    if (!all_below(indices, table[0])) return false;
+    visit(indices);
+    return true;
+  };
+  return all.dtype == int32 ? run(all.elements<int32_t>()) : run(all.elements<int64_t>());
+}
+
+bool gather_elements(Call& call, const ArrayView& table, Selection::Axes axes) {
+  return size_of(table.dtype) > 1 && with_elements(table.dims, call.view(1), axes, [&](auto indices) {
+           std::byte* const out = call.allocate(0).bytes;
+           with_size(size_of(table.dtype), [&](auto size) {
+             kernels::parallel_for(std::ssize(indices), std::ssize(indices) / 2,
+                                   [=, from = table.bytes](int64_t begin, int64_t end) {
+#pragma GCC unroll 4
+                                     for (int64_t i = begin; i < end; ++i)
+                                       std::memcpy(out + i * size, from + indices[i] * int64_t{size}, size);
+                                   });
+           });
+         });
+}
+
+bool add_elements(Call& call, Selection::Axes axes) {
+  const ArrayView terms = call.view(3);
+  return is_floating(terms.dtype) && with_elements(call.view(0).dims, call.view(1), axes, [&](auto indices) {
+           const auto add = [&]<class T>(std::span<T> sums) {
+             const T* term = terms.elements<T>().data();
+#pragma GCC unroll 4
+             for (const auto index : indices) sums[index] += *term++;
+           };
+           const ArrayView table = call.inherit(0, 0);
+           table.dtype == float32 ? add(table.elements<float>()) : add(table.elements<double>());
+         });
+}
+
 void run_gather(Call& call, Selection::Axes axes, bool last_only) {
   const ArrayView table = call.view(0);
+  if (!last_only && gather_elements(call, table, axes)) return;
   const Rows found = locate(call, table.dims, axes);
   const ArrayView out = call.allocate(0);
   if (out.size() == 0) return;
@@ -115,6 +168,7 @@ void run_gather(Call& call, Selection::Axes axes, bool last_only) {
 }
 
 void run_scatter(Call& call, Selection::Axes axes, std::optional<Fn> fn) {
+  if (fn == Fn::kAdd && add_elements(call, axes)) return;
   const Rows found = locate(call, call.view(0).dims, axes);
   const ArrayView slices = call.view(3);
   const ArrayView table = call.inherit(0, 0);

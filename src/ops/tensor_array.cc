@@ -112,6 +112,7 @@ void lower_write(Lowering& l, Cut::Kind kind) {
   };
   if (kind == Cut::kWhole)
     routine = with_shortcut(routine, value.type(), in_place ? try_write<true> : try_write<false>);
+  if (auto* shortcut = routine.target<Shortcut>()) shortcut->stores_row = true;
   const ir::Type after =
       join(before, ir::Type::handle(before.dtype, before.element_dtype, piece_shape(kind, value.type().shape())));
   l.outputs = l.builder.call(l.node.op->name, in_place ? Effect::kOrdered : Effect::kNone,

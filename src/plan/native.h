@@ -15,8 +15,12 @@ struct NativeContext {
   /// Has the interpreter run some steps, so that no step keeps a loop from being compiled.
   bool (*run_steps)(NativeContext*, const Step* steps, int64_t count);
   bool (*run_kernel)(NativeContext*, NativeKernel kernel, int64_t count, int64_t work);
+  /// Runs an Allocate of this many bytes.
+  bool (*allocate)(NativeContext*, const Step* step, int64_t bytes);
   /// Called on every kBackEdgesPerPoll-th back edge.
   bool (*poll)(NativeContext*);
+  /// Buffer::this_thread of the run.
+  const void* thread;
 };
 
 inline constexpr int64_t kBackEdgesPerPoll = 1024;

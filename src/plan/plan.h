@@ -86,6 +86,10 @@ struct Kernel {
   std::vector<int> scratch;
   /// About how many simple operations one element costs.
   int cost;
+  /// The same, less what it costs to bring its operands from another core's cache.
+  int net_cost;
+  /// From this many elements on, the tensors fit no core's own cache, so sharing them costs nothing.
+  int64_t uncached_elements;
 };
 
 struct Product {

@@ -14,12 +14,16 @@ namespace {
 using ir::Instr;
 using ir::Op;
 using ir::Value;
+constexpr int kCostOfMovingCores = 8;
+constexpr int64_t kCachedElements = int64_t{1} << 18;
+
 using Owned = std::vector<const Value*>;
 
 /// Visits the uses of an instruction and of everything inside it.
 int cost_of(Fn fn) {
   if (fn == Fn::kPow || fn == Fn::kFloorMod || fn == Fn::kErf) return 64;
-  return fn >= Fn::kExp && fn <= Fn::kCos ? 8 : 1;
+  if (fn == Fn::kDiv || fn == Fn::kSqrt || fn == Fn::kFloorDiv) return 4;
+  return fn >= Fn::kExp && fn <= Fn::kCos ? 16 : 1;
 }
 
 std::vector<int> assign_scratch(const std::vector<ir::Term>& terms) {
@@ -170,6 +174,18 @@ class BlockPlanner {
     for (const ir::Access& load : from.loads) made.accesses.push_back(access(load));
     made.accesses.push_back(access(from.store));
     for (const ir::Term& term : from.terms) made.cost += term.load == ir::Term::kComputed ? cost_of(term.fn.fn) : 1;
+    const auto streams =
+        static_cast<int>(std::ranges::count_if(made.accesses,
+                                               [&](const Access& access) {
+                                                 const auto repeats = [&](Slot stride) {
+                                                   return plan_.is_constant(stride) && plan_.constants[stride] == 0;
+                                                 };
+                                                 return access.layout != ir::Layout::kUniform &&
+                                                        std::ranges::none_of(access.strides, repeats);
+                                               })) -
+        (from.reduction ? 1 : 0);
+    made.net_cost = std::max(0, made.cost - kCostOfMovingCores * streams);
+    made.uncached_elements = kCachedElements / std::max(streams, 1);
     emit(std::move(made));
   }
 

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "tensor/array.h"
+#include "tensor/shortcut.h"
 
 namespace eddyflow {
 
@@ -43,6 +43,10 @@ class Elements {
   std::byte* row_to_write(int64_t index, const Dims& dims) {
     if (!slab_covers(index) || !others_.empty() || !has_usual(dims) || !slab_->is_exclusive()) return nullptr;
     return claim(index);
+  }
+  /// For the first rows, once row_to_write has given one. It holds until any other change but an erasure.
+  RowStore::Opening open(int64_t rows) {
+    return {std::min(rows, std::ssize(present_)), RowStore::key_of(*dims_), slab_.get(), present_.data(), &slab_count_};
   }
   int64_t row_bytes() const { return row_bytes_; }
 

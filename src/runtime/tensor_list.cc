@@ -84,10 +84,12 @@ bool TensorList::try_write(int64_t index, const Dims& dims, const std::byte* ele
   if (row == nullptr) return false;
   std::memcpy(row, elements, elements_.row_bytes());
   size_ = std::max(size_, index + 1);
+  if (opening_.rows == 0 && cleared_.empty()) opening_ = elements_.open(size_);
   return true;
 }
 
 void TensorList::write(const Cut& cut, const Array& value) {
+  opening_ = {};
   if (cut.kind == Cut::kWhole) return write_one(cut.numbers[0], value, rules_.dynamic_size);
   check_cut(cut, value.dims());
   if (cut.kind == Cut::kRuns && rules_.api != Api::kV2 && !rules_.dynamic_size && std::ssize(cut.numbers) != size_) {
@@ -144,6 +146,7 @@ Array TensorList::zeros_for(int64_t index, const Shape& hint) const {
 }
 
 void TensorList::set_cleared(int64_t index) {
+  opening_ = {};
   if (index >= std::ssize(cleared_)) cleared_.resize(std::min(size_, 2 * index + 1));
   cleared_[index] = 1;
 }

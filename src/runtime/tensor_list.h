@@ -8,7 +8,7 @@
 namespace eddyflow {
 
 /// The contents of a TensorArray. A `hint` is what the graph knows of the elements' shape.
-class TensorList final : public Object {
+class TensorList final : public RowStore {
  public:
   /// Which of TensorFlow's three TensorArrays this is.
   enum class Api : uint8_t {

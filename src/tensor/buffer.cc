@@ -95,6 +95,14 @@ void Buffer::destroy() { pool.give(this); }
 
 const void* Buffer::this_thread() { return &pool; }
 
+Buffer::Layout Buffer::layout() {
+  const Buffer sample(0);
+  const auto offset = [&](const void* field) {
+    return reinterpret_cast<size_t>(field) - reinterpret_cast<size_t>(&sample);
+  };
+  return {offset(&sample.references_), offset(&sample.capacity_), offset(&sample.lender_)};
+}
+
 void reserve(Ref<Buffer>& buffer, int64_t kept, int64_t bytes) {
   if (buffer->has_room_for(bytes)) return;
   Ref<Buffer> larger = Buffer::allocate(buffer->is_exclusive() ? std::max(bytes, 2 * buffer->capacity()) : bytes);

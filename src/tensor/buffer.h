@@ -27,12 +27,19 @@ class Buffer final : public Object {
   /// While a locked variable lends its buffer to this thread, its own reference does not count.
   void set_lent(bool lent) { lender_.store(lent ? this_thread() : nullptr, std::memory_order_relaxed); }
 
+  static const void* this_thread();
+
+  /// Where compiled code finds a buffer's fields. The first holds for any Object.
+  struct Layout {
+    size_t references, capacity, lender;
+  };
+  static Layout layout();
+
  private:
   friend struct BufferPool;
   explicit Buffer(int64_t capacity) : capacity_(capacity) {}
   ~Buffer() override = default;
   void destroy() override;
-  static const void* this_thread();
 
   int64_t capacity_;
   std::atomic<const void*> lender_{nullptr};

@@ -25,6 +25,7 @@ class Object {
   virtual void destroy() { delete this; }
 
  private:
+  friend class Buffer;
   std::atomic<int32_t> references_{1};
 };
 

@@ -1,0 +1,159 @@
+"""What the engine does to loops for speed changes no result."""
+
+import threading
+
+import eddyflow as tf
+import numpy as np
+import pytest
+from modes import TIERS, assert_same_bits, check_gradient, eagerly, in_every_way, jit, sample, traced
+
+
+def repeat(count, step, *state):
+    return tf.while_loop(lambda i, *_: i < count, lambda i, *s: (i + 1, *step(i, *s)), (0, *state))[1:]
+
+
+def masked(x, rows, count):
+    def step(i, a, b, hits, done):
+        inside = ~done & (a * a < 4)
+        return b, tf.where(inside, a * b + x, a), hits + tf.cast(inside, tf.int32) * i, ~inside
+
+    return repeat(count, step, x, x, tf.zeros_like(x, tf.int32), x > 1.9)
+
+
+def reads_rows(x, rows, count):
+    return repeat(count, lambda i, h, other: (tf.tanh(h) * rows[i % 3] + rows[i % 3, 0], x), x, x * 2)
+
+
+def carries_a_scalar(x, rows, count):
+    return repeat(count, lambda i, h, rate: (h * rate + tf.cast(i, h.dtype), rate * 0.5), x, x[0])
+
+
+def depends_on_its_elements(x, rows, count):
+    return repeat(count, lambda i, h: [h * 0.5 + h[1]], x)
+
+
+@pytest.mark.parametrize("program", [masked, reads_rows, carries_a_scalar, depends_on_its_elements])
+@pytest.mark.parametrize(
+    ("size", "count", "dtype"), [(101, 9, np.float32), (4096, 30, np.float64), (96, 0, np.float32)]
+)
+def test_a_loop_over_independent_elements(program, size, count, dtype):
+    arrays = [sample(size, dtype=dtype), sample(3, size, dtype=dtype), np.int32(count)]
+    assert_same_bits(in_every_way(program, arrays), eagerly(program, arrays))
+
+
+def test_such_a_loop_goes_on_after_a_poll_and_fails_where_it_should(tier):
+    count_up = tf.function(lambda x, rows, count: repeat(count, lambda i, h: [h + rows[i]], x)[0])
+    x = tf.zeros([300_000])
+    assert set(count_up(x, tf.ones([2000]), tf.constant(2000)).numpy()) == {2000}
+    assert not x.numpy().any()
+    with pytest.raises(tf.errors.InvalidArgumentError, match="index 2000 is out of bounds"):
+        count_up(x, tf.ones([2000]), tf.constant(2001))
+
+
+@pytest.mark.parametrize(("rows", "size"), [(1, 23), (1, 300), (2, 70), (7, 41), (160, 270)])
+def test_packed_weights_give_the_bits_of_plain_products(rows, size):
+    def program(h, w):
+        def step(i, h, column):
+            return tf.matmul(h @ w, w, transpose_b=True), w @ tf.matmul(w, column, transpose_a=True)
+
+        return repeat(3, step, h, tf.transpose(h[:1]))
+
+    for dtype in (np.float32, np.float64):
+        arrays = [sample(rows, size, dtype=dtype), sample(size, size + 2, dtype=dtype) / size]
+        assert_same_bits(in_every_way(program, arrays), eagerly(program, arrays))
+
+
+def test_the_gradient_of_a_loops_weights():
+    def program(xs, w, u):
+        return tf.scan(lambda h, x: tf.cond(x[0, 0] > 0, lambda: tf.tanh(h @ w), lambda: h) + u @ x * 0.1, xs)
+
+    check_gradient(program, [sample(5, 24, 24), sample(24, 24) / 9, sample(24, 24)])
+
+
+@pytest.mark.parametrize("count", [0, 1, 4])
+def test_a_value_that_only_the_last_iteration_needs(count):
+    def program(x, count):
+        def step(i, h, loss, last, table):
+            table = tf.tensor_scatter_nd_add(table, [[i]], [h[0]])
+            return h * 0.5, tf.reduce_sum(tf.exp(h)), table * 2 + h, table
+
+        return repeat(count, step, x, x[0], x, x)
+
+    arrays = [sample(200), np.int32(count)]
+    assert_same_bits(in_every_way(program, arrays), eagerly(program, arrays))
+
+
+def updating(table, total, other, indices):
+    def step(i, seen):
+        before = table.read_value()
+        table.scatter_nd_add([[indices[i]]], [total + 1])
+        tf.cond(i % 3 == 0, lambda: total.assign_add(before[0]).value(), lambda: other.assign(total * 0.5).value())
+        tf.cond(i % 50 == 0, lambda: table.assign(table * 0.25).value(), lambda: before)
+        return [seen + before[indices[i]] + other]
+
+    return tf.while_loop(lambda i, _: (i < 300) & (total < 1e30), lambda i, s: (i + 1, *step(i, s)), (0, 0.0))[1]
+
+
+@pytest.mark.parametrize("size", [4, 100])
+@pytest.mark.parametrize("fails_at", [None, 0, 123])
+def test_variables_hold_every_write_of_a_loop_even_if_it_fails(size, fails_at):
+    indices = np.arange(300, dtype=np.int32) % size
+    if fails_at is not None:
+        indices[fails_at] = size
+
+    def outcome(run):
+        variables = tf.Variable(tf.ones([size])), tf.Variable(0.0), tf.Variable(2.0)
+        held = variables[0].read_value()
+        try:
+            results = run(lambda given: updating(*variables, given), [indices])
+        except tf.errors.InvalidArgumentError:
+            results = []
+        assert held.numpy().tolist() == [1] * size
+        return results + [np.asarray(variable.numpy()) for variable in variables]
+
+    wanted = outcome(eagerly)
+    for tier in TIERS:
+        with jit(tier):
+            assert_same_bits(outcome(traced), wanted)
+
+
+def test_loops_on_many_threads_lose_no_update(tier):
+    first, second = tf.Variable(0), tf.Variable(tf.zeros([100], tf.int32))
+
+    @tf.function
+    def count(a, b):
+        for _ in tf.range(20_000):
+            a.assign_add(tf.ones_like(a))
+            b.assign_add(tf.ones_like(b))
+
+    threads = [threading.Thread(target=count, args=pair) for pair in [(first, second), (second, first)] * 2]
+    for thread in threads:
+        thread.start()
+    for _ in range(100):
+        first.assign_add(1)
+    for thread in threads:
+        thread.join()
+    assert (first.numpy(), set(second.numpy())) == (80_100, {80_000})
+
+
+def test_rows_written_in_any_order_leave_an_earlier_array_alone():
+    def program(order):
+        def step(i, array, early, stacked):
+            array = array.write(order[i], [i, -i])
+            return array, *tf.cond(i == 5, lambda: (array, array.stack()), lambda: (early, stacked))
+
+        empty = tf.TensorArray(tf.int32, 6, element_shape=[2])
+        array, early, stacked = repeat(tf.size(order), step, empty, empty, empty.stack())
+        return array.stack()[:, 0], early.stack()[:, 0], stacked[:, 0]
+
+    for tier in TIERS:
+        with jit(tier):
+            final, early, stacked = traced(program, [np.int32([3, 1, 1, 0, 3, 1, 2, 5, 3])])
+        assert final.tolist() == [3, 5, 6, 8, 0, 7]
+        assert early.tolist() == stacked.tolist() == [3, 5, 0, 4, 0, 0]
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64, np.uint8])
+def test_flooring_by_a_power_of_two(dtype):
+    x = np.arange(-9, 10).astype(dtype)
+    assert_same_bits(in_every_way(lambda x: [x // 4, x % 4, x // 1, x % 1], [x]), [x // 4, x % 4, x, x * 0])
