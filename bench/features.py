@@ -44,6 +44,9 @@ def features(tf: Any) -> dict[str, tuple[Callable[..., Any], Shapes, Shapes]]:
     def convolve(x: Any, w: Any) -> Any:
         return tf.nn.conv2d(x, w, 1, "SAME")
 
+    def cross_entropy(x: Any) -> Any:
+        return tf.nn.sparse_softmax_cross_entropy_with_logits(tf.range(x.shape[0]) % x.shape[1], x)
+
     def lookup(table: Any) -> Any:
         return tf.gather(table, tf.range(table.shape[0] * 2) * 7 % table.shape[0])
 
@@ -93,6 +96,15 @@ def features(tf: Any) -> dict[str, tuple[Callable[..., Any], Shapes, Shapes]]:
         "matvec": (tf.linalg.matvec, [(7, 33), (33,)], [(1500, 1100), (1100,)]),
         "conv2d": (convolve, *images),
         "conv2d gradient": (gradient(convolve), *images),
+        "max_pool gradient": (gradient(lambda x: tf.nn.max_pool2d(x, 2, 2, "SAME")), images[0][:1], images[1][:1]),
+        "cross entropy gradient": (gradient(cross_entropy), small, large),
+        "moments": (lambda x: tf.nn.moments(x, [1]), small, large),
+        "sort": (tf.sort, small, large),
+        "argsort": (tf.argsort, small, large),
+        "top_k": (lambda x: tf.math.top_k(x, 5), small, large),
+        "cumsum": (lambda x: [tf.cumsum(x, 0), tf.cumsum(x, 1)], small, large),
+        "where": (lambda x: tf.where(x > 0), small, large),
+        "boolean_mask": (lambda x: tf.boolean_mask(x, x > 0), small, large),
         "loop": (recurrence, *sequences),
         "loop gradient": (gradient(recurrence), *sequences),
         "array read and write": (reversed_rows, *rows),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from eddyflow._src import dtypes, nest
 from eddyflow._src.dtypes import as_dtype
-from eddyflow._src.errors import either, reject
+from eddyflow._src.errors import InvalidArgumentError, either, reject
 from eddyflow._src.graph import executing_eagerly
 from eddyflow._src.host_values import to_array
 from eddyflow._src.math_ops import cast
@@ -304,7 +304,9 @@ def unique(x: Any, out_idx: Any = dtypes.int32, name: str | None = None) -> Uniq
 def _where(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
         if x is None and y is None:
-            raise NotImplementedError("where: the form that lists the true positions is not implemented")
+            return ops.Where(condition, name=name)
+        if x is None or y is None:
+            raise ValueError("`x` and `y` must both be given, or neither")
         return op(condition, x, y, name=name)
 
     return where
@@ -312,3 +314,14 @@ def _where(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 where = _where(ops.SelectV2)
 where_v1 = _where(ops.Select)
+
+
+def boolean_mask(tensor: Any, mask: Any, axis: Any = None, name: str | None = "boolean_mask") -> Tensor:
+    try:
+        return ops.BooleanMask(tensor, mask, 0 if axis is None else axis, name=name)
+    except InvalidArgumentError as error:  # TensorFlow raises ValueError in eager mode too.
+        raise ValueError(str(error)) from None
+
+
+def boolean_mask_v1(tensor: Any, mask: Any, name: str | None = "boolean_mask", axis: Any = None) -> Tensor:
+    return boolean_mask(tensor, mask, axis, name)

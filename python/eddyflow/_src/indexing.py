@@ -3,6 +3,8 @@
 import operator
 from typing import Any
 
+import numpy as np
+
 from eddyflow._src import dtypes
 from eddyflow._src.raw import ops
 from eddyflow._src.scopes import op_scope
@@ -15,8 +17,6 @@ def _scalar(index: Any) -> Any:
     if is_tensor(index):
         if index.dtype.base_dtype in (dtypes.int32, dtypes.int64) and index.shape.is_compatible_with([]):
             return index
-        if index.dtype.is_bool:
-            raise NotImplementedError("indexing with a boolean mask is not implemented")
     elif hasattr(index, "__index__") and not isinstance(index, bool) and not getattr(index, "ndim", 0):
         return operator.index(index)
     raise TypeError(
@@ -55,6 +55,8 @@ def parse(index: Any) -> tuple[list[Any], dict[str, Any]]:
 
 
 def read_slice(value: Any, index: Any) -> Tensor:
+    if (is_tensor(index) and index.dtype.is_bool) or (isinstance(index, np.ndarray) and index.dtype == bool):
+        return ops.BooleanMask(value, index, 0, name="boolean_mask")
     with op_scope(None, "strided_slice", value, index) as name:
         inputs, masks = parse(index)
         return ops.StridedSlice(value, *inputs, **masks, name=name)

@@ -96,6 +96,10 @@ reduce_any_v1 = _with_old_names(reduce_any)
 reduce_logsumexp_v1 = _with_old_names(reduce_logsumexp)
 
 
+def cumsum(x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None) -> Tensor:
+    return ops.Cumsum(x, axis, exclusive=bool(exclusive), reverse=bool(reverse), name=name)
+
+
 def _arg_reductions(op: _core.Op) -> tuple[_Function, _Function]:
     def v2(input: Any, axis: Any = None, output_type: Any = dtypes.int64, name: str | None = None) -> Tensor:
         return op(input, 0 if axis is None else axis, output_type=as_dtype(output_type), name=name)

@@ -23,6 +23,11 @@ def along(axis: int | None, op: Callable[[Any], Tensor], x: Any) -> Tensor:
     if axis is None or axis == -1:
         return op(x)
     x = convert_to_tensor(x)
+    if x.ndim is None:
+        end = array_ops.rank(x) - 1
+        axes, chosen = array_ops.range(end + 1), axis if axis >= 0 else end + 1 + axis
+        swap = array_ops.where(ops.Equal(axes, end), chosen, array_ops.where(ops.Equal(axes, chosen), end, axes))
+        return array_ops.transpose(op(array_ops.transpose(x, swap)), swap)
     last = len(_other_axes(x, axis))
     order = list(range(last + 1))
     order[axis], order[last] = order[last], order[axis]

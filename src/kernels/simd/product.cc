@@ -150,11 +150,19 @@ template <class T>
     constexpr int64_t kRun = 8;
     for (int64_t first = 0; first < depth; first += kRun) {
       const int64_t end = std::min(first + kRun, depth);
-      for (column = 0; column < columns; column += P::kLanes) {
-        const auto mask = P::first(std::min(columns - column, P::kLanes));
+      for (column = 0; column + kWidth <= columns; column += kWidth) {
         T* const to = target(0, column);
+        for (int64_t k = first; k < end; ++k) {
+          const T* const row = from + k * matrix.row_stride + column;
+          __builtin_prefetch(row + kRun * matrix.row_stride);
+          P::load(row).store(to + k * kWidth);
+          P::load(row + P::kLanes).store(to + k * kWidth + P::kLanes);
+        }
+      }
+      for (; column < columns; column += P::kLanes) {
+        const auto mask = P::first(std::min(columns - column, P::kLanes));
         for (int64_t k = first; k < end; ++k)
-          P::load(from + k * matrix.row_stride + column, mask).store(to + k * kWidth);
+          P::load(from + k * matrix.row_stride + column, mask).store(target(k, column));
       }
     }
     return;
