@@ -17,6 +17,9 @@ constexpr int64_t kRowBlock = int64_t{24} * kTileRows;
 // The other way round, a few rows of `a` stay in the first-level cache while a packed block of `b` streams by.
 constexpr int64_t kBlockBytes = int64_t{256} << 10;
 constexpr int64_t kPackedRows = int64_t{8} * kTileRows;
+// A transposed `a` that is read in place takes a cache line for each k.
+constexpr int64_t kDepthAcrossGrain = 96;
+constexpr int64_t kPrefetchDistance = 16;
 // Up to this many panels wide, a matrix is as good as packed.
 constexpr int64_t kNarrowPanels = 4;
 // A large matrix that is read in place is read this many rows at a time, which the prefetcher can follow.
@@ -66,10 +69,15 @@ void pack_left(const ProductBlock& block, int64_t rows, T* out) {
     contiguous[i / kTileRows] &= i % kTileRows == 0 || starts[i] == starts[i - 1] + 1;
   }
   const int64_t depth = block.depth;
+  const auto column = [&](int64_t k) {
+    return static_cast<const T*>(block.a) + (block.a_rows ? block.a_columns[k] : k * block.a_depth_stride);
+  };
   for (int64_t k = 0; k < depth; ++k) {
-    const T* from = static_cast<const T*>(block.a) + (block.a_rows ? block.a_columns[k] : k * block.a_depth_stride);
+    const T* const from = column(k);
+    const T* const later = column(std::min(k + kPrefetchDistance, depth - 1));
     for (int64_t tile = 0; tile < tiles; ++tile) {
       T* const to = out + (tile * depth + k) * kTileRows;
+      __builtin_prefetch(later + starts[tile * kTileRows]);
       if (contiguous[tile]) {
         std::memcpy(to, from + starts[tile * kTileRows], kTileRows * sizeof(T));
       } else {
@@ -114,10 +122,12 @@ void multiply_block(const Product& p, const ProductBlock& whole) {
   const bool is_short = whole.rows < kRowsWorthPacking;
   const bool pack_b = p.b.column_stride != 1 || (is_wide && !is_short);
   const bool streams = !pack_b && is_wide && whole.depth * whole.columns * size > kCachedBytes;
-  const int64_t depth = even_piece(whole.depth, streams ? kStreams : kDepthBlock);
+  const bool across_grain = !is_short && is_left_transposed(p);
+  const bool pack_a = across_grain && whole.columns > kNarrowPanels * panel;
+  const int64_t deepest = across_grain && !pack_a ? kDepthAcrossGrain : kDepthBlock;
+  const int64_t depth = even_piece(whole.depth, streams ? kStreams : deepest);
   const int64_t widest = is_short ? (pack_b ? 2 * panel : whole.columns) : kBlockBytes / size / depth / panel * panel;
   const int64_t width = even_piece(whole.columns, widest, panel);
-  const bool pack_a = width > kNarrowPanels * panel && !is_short && is_left_transposed(p);
 
   for (int64_t column = 0; column < whole.columns; column += width) {
     for (int64_t k = 0; k == 0 || k < whole.depth; k += depth) {
@@ -144,9 +154,12 @@ void multiply_block(const Product& p, const ProductBlock& whole) {
   }
 }
 
-/// The height and width of tasks that keep all the threads busy, and have little to pack for their size.
+/// The height and width of tasks that keep all the threads busy, and have little to pack for their size. A
+/// square is cut into rows, as the elementwise kernels that read it will be.
 std::pair<int64_t, int64_t> task_size(const Product& p, int64_t threads) {
   const int64_t panel = 2 * vector_kernels().vector_bytes / size_of(p.dtype);
+  // Tasks side by side would then write to the same cache line in every row.
+  const bool shares_lines = p.columns * size_of(p.dtype) % 64 != 0;
   int64_t row_blocks = 1;
   int64_t column_blocks = 1;
   while (true) {
@@ -154,7 +167,7 @@ std::pair<int64_t, int64_t> task_size(const Product& p, int64_t threads) {
     const int64_t width = ceil_div(p.columns, column_blocks * panel) * panel;
     const int64_t tasks = p.batch * row_blocks * column_blocks;
     if (threads == 1 || tasks >= 8 * threads || (tasks % threads == 0 && height <= kTallTask)) return {height, width};
-    const bool by_columns = width >= 2 * panel && (width >= height || width * size_of(p.dtype) >= 2 * kBlockBytes / kDepthBlock);
+    const bool by_columns = width >= 2 * panel && width > (shares_lines ? 4 : 1) * height;
     ++(by_columns ? column_blocks : row_blocks);
   }
 }

@@ -6,6 +6,7 @@ from typing import Any
 from eddyflow import _core
 from eddyflow._src import array_ops
 from eddyflow._src.errors import either
+from eddyflow._src.graph import executing_eagerly
 from eddyflow._src.math_ops import cast, reduce_mean, reduce_sum
 from eddyflow._src.raw import ops
 from eddyflow._src.scopes import op_scope
@@ -99,7 +100,10 @@ def sparse_softmax_cross_entropy_with_logits(labels: Any = None, logits: Any = N
             raise ValueError(
                 f"`labels` of shape {labels.shape} must match `logits`, {logits.shape}, without its last axis"
             )
-        return ops.SparseSoftmaxCrossEntropyWithLogits.outputs(logits, labels)[0]
+        losses = ops.SparseSoftmaxCrossEntropyWithLogits.outputs(logits, labels)[0]
+        if not executing_eagerly():
+            losses.set_shape(labels.shape.merge_with(logits.shape[:-1]))
+        return losses
 
 
 def softmax_cross_entropy_with_logits(

@@ -60,6 +60,8 @@ def test_sparse_softmax_cross_entropy():
     )
     assert loss([0, 1], [[1.0, -np.inf], [1000.0, 0.0]]).numpy().tolist() == [0, 1000]
     assert loss(np.zeros(0, np.int64), np.zeros((0, 3))).shape == [0]
+    with tf.Graph().as_default():
+        assert loss(tf.compat.v1.placeholder(tf.int32), tf.zeros([4, 3])).shape == [4]
     for label in (-1, 2):
         with pytest.raises(tf.errors.InvalidArgumentError, match=rf"label value of {label} .* \[0, 2\)"):
             loss([0, label], tf.zeros([2, 2]))
