@@ -3,9 +3,11 @@
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 BIN := .venv/bin
+# A Python that has TensorFlow and JAX, for `make bench`.
+PEERS ?= build/peers/bin/python
 CXX_FILES = $(shell find include src python/bindings tests examples -name '*.h' -o -name '*.cc')
 
-.PHONY: all packages demo test upstream lint format clean
+.PHONY: all packages demo test upstream bench lint format clean
 
 all: build/build.ninja
 	ninja -C build -j $(JOBS)
@@ -31,6 +33,20 @@ test: all
 upstream: all
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[upstream]'
 	set -f; $(BIN)/python tests/upstream/run.py "$(TF_SOURCE)" $(FILES)
+
+$(PEERS):
+	$(PYTHON) -m venv build/peers
+	build/peers/bin/pip install --quiet --disable-pip-version-check tensorflow-cpu jax
+
+# A figure that misses its aim does not stop the others.
+bench: export TF_PYTHON = $(PEERS)
+bench: export JAX_PYTHON = $(PEERS)
+bench: all $(PEERS)
+	-$(BIN)/python bench/race.py workloads
+	-$(BIN)/python bench/race.py overheads
+	$(BIN)/python bench/long_loop.py
+	$(BIN)/python bench/functions.py $(PEERS)
+	$(BIN)/python bench/features.py $(PEERS)
 
 lint: all
 	@tools/install-packages lint

@@ -8,6 +8,7 @@ namespace {
 
 using graph::OpDef;
 using graph::Role;
+using Arguments = std::span<PyObject* const>;
 
 graph::Attr to_attr(nb::handle value) {
   if (PyBool_Check(value.ptr())) return value.is(Py_True);
@@ -34,7 +35,7 @@ std::optional<Array> from_number(nb::handle value, std::optional<DType> preferre
 /// Turns arguments into tensors. Those that are not yet take the dtype of those that are.
 class Inputs {
  public:
-  Inputs(const OpDef& op, const nb::args& arguments) : op_(op), arguments_(arguments), tensors_(arguments.size()) {
+  Inputs(const OpDef& op, Arguments arguments) : op_(op), arguments_(arguments), tensors_(arguments.size()) {
     for (int i = 0; i < count(); ++i) {
       if (const Tensor* tensor = unwrap(arguments[i])) set(i, *tensor);
     }
@@ -46,8 +47,8 @@ class Inputs {
   void convert_variables() {
     for (int i = 0; i < count(); ++i) {
       const bool is_variable =
-          PyObject_TypeCheck(arguments_[i].ptr(), reinterpret_cast<PyTypeObject*>(package().variable_type.ptr())) != 0;
-      if (is_variable) set(i, nb::cast<Tensor>(package().convert(arguments_[i], nb::none(), nb::none())));
+          PyObject_TypeCheck(arguments_[i], reinterpret_cast<PyTypeObject*>(package().variable_type.ptr())) != 0;
+      if (is_variable) set(i, nb::cast<Tensor>(package().convert(nb::handle(arguments_[i]), nb::none(), nb::none())));
     }
   }
 
@@ -88,12 +89,12 @@ class Inputs {
     if (def.role == Role::kIndex) preferred = int32;
     const std::string name = def.count == graph::InputDef::Count::kMany ? fmt::format("{}_{}", def.name, i) : def.name;
     if (auto number = from_number(arguments_[i], preferred)) return set(i, make_constant(std::move(*number), name));
-    set(i, nb::cast<Tensor>(package().convert(arguments_[i],
+    set(i, nb::cast<Tensor>(package().convert(nb::handle(arguments_[i]),
                                               preferred ? nb::cast(static_cast<int>(*preferred)) : nb::none(), name)));
   }
 
   const OpDef& op_;
-  const nb::args& arguments_;
+  Arguments arguments_;
   Tensors tensors_;
   std::optional<DType> shared_;
   int converted_ = 0;
@@ -108,13 +109,7 @@ void check_name(const std::string& name) {
     fail(ErrorCode::kValue, "'{}' is not a valid name: use letters, digits, and any of _.-/", name);
 }
 
-Applied call(const OpDef& op, const nb::args& arguments, const nb::kwargs& keywords) {
-  graph::Attrs attrs;
-  nb::handle given_name = nb::none();
-  for (const auto [key, value] : keywords) {
-    const std::string_view text = nb::borrow<nb::str>(key).c_str();
-    text == "name" ? void(given_name = value) : attrs.add(std::string(text), to_attr(value));
-  }
+Applied call(const OpDef& op, Arguments arguments, graph::Attrs attrs, nb::handle given_name) {
   if (op.inputs.empty() && !arguments.empty()) fail(ErrorCode::kType, "{} takes no inputs", op.name);
   Inputs inputs(op, arguments);
   if (!inputs.is_complete()) inputs.convert_variables();
@@ -133,6 +128,25 @@ Applied call(const OpDef& op, const nb::args& arguments, const nb::kwargs& keywo
   return apply_op(op, inputs.take(), std::move(attrs), graph->name_scope);
 }
 
+Applied call(const OpDef& op, const nb::args& arguments, const nb::kwargs& keywords) {
+  graph::Attrs attrs;
+  nb::handle given_name = nb::none();
+  for (const auto [key, value] : keywords) {
+    const std::string_view text = nb::borrow<nb::str>(key).c_str();
+    text == "name" ? void(given_name = value) : attrs.add(std::string(text), to_attr(value));
+  }
+  return call(op, {PySequence_Fast_ITEMS(arguments.ptr()), arguments.size()}, std::move(attrs), given_name);
+}
+
+/// A binary op as a method, which costs no Python frame.
+nb::object as_operator(const OpDef& op, const nb::str& name, bool swapped) {
+  const auto method = [&op, name, swapped](nb::handle self, nb::handle other) {
+    const std::array arguments{(swapped ? other : self).ptr(), (swapped ? self : other).ptr()};
+    return call(op, arguments, {}, name).outputs.at(0);
+  };
+  return nb::cpp_function(method, nb::is_method(), nb::arg("other").none());
+}
+
 }  // namespace
 
 void bind_ops(nb::module_& module) {
@@ -148,6 +162,7 @@ void bind_ops(nb::module_& module) {
                    })
       .def("__call__", [](const OpDef& self, const nb::args& arguments,
                           const nb::kwargs& keywords) { return call(self, arguments, keywords).outputs.at(0); })
+      .def("as_operator", as_operator)
       .def("outputs", [](const OpDef& self, const nb::args& arguments,
                          const nb::kwargs& keywords) { return call(self, arguments, keywords).outputs; })
       .def("effect", [](const OpDef& self, const nb::args& arguments, const nb::kwargs& keywords) -> nb::object {

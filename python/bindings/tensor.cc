@@ -11,6 +11,19 @@ nb::handle tensor_type;
 
 const graph::TensorState& state_of(const BoundTensor& self) { return *self.tensor.state(); }
 
+/// The dtypes and shapes as a key, or None unless all are eager tensors of plain elements.
+nb::object types_of(const nb::tuple& values) {
+  absl::InlinedVector<int64_t, 32> key;
+  for (const nb::handle value : values) {
+    const Tensor* tensor = unwrap(value);
+    if (tensor == nullptr || !tensor->is_eager() || !is_plain(tensor->dtype())) return nb::none();
+    const Dims& dims = tensor->state()->value.dims();
+    key.push_back(-1 - static_cast<int64_t>(tensor->dtype()));
+    key.insert(key.end(), dims.begin(), dims.end());
+  }
+  return nb::bytes(key.data(), key.size() * sizeof(int64_t));
+}
+
 }  // namespace
 
 nb::object wrap(const Tensor& tensor) {
@@ -54,6 +67,7 @@ void bind_tensor(nb::module_& module) {
                       return state_of(self).value ? to_numpy(state_of(self).value, writable) : nb::none();
                     });
 
+  module.def("types_of", types_of);
   module.def("set_tensors", [](nb::object eager, nb::object symbolic, nb::object variable, nb::object convert) {
     package().eager_tensor_type = eager.release();
     package().symbolic_tensor_type = symbolic.release();

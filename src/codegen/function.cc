@@ -13,7 +13,7 @@
 namespace eddyflow::codegen {
 namespace {
 
-constexpr int64_t kLargeCopy = 1 << 14;
+constexpr double kLargeCopy = 1 << 10;
 // An interchanged loop is polled after about ten milliseconds. Even one without elements does some work.
 constexpr int64_t kWorkPerRound = int64_t{1} << 29;
 constexpr int64_t kScalarWork = 256;
@@ -59,13 +59,15 @@ class FunctionEmitter {
     }
     if (const auto* product = std::get_if<plan::Product>(&step.action)) return !wants_tiles(emitter_.plan, *product);
     if (const auto* kernel = std::get_if<plan::Kernel>(&step.action)) {
-      // A plain copy that may be large is as fast there, and would take long to compile.
-      int64_t size = 1;
-      for (const plan::Slot dim : kernel->dims) {
-        size = emitter_.plan.is_constant(dim) ? size * static_cast<int64_t>(emitter_.plan.constants[dim]) : kLargeCopy;
-        size = std::min(size, kLargeCopy);
-      }
-      return kernel->terms.size() == 1 && !kernel->reduction && size == kLargeCopy;
+      // A plain copy of varying size, or a large one across the grain, is as fast there and would take long to compile.
+      const auto is_fixed = [&](plan::Slot slot) { return emitter_.plan.is_constant(slot); };
+      if (kernel->terms.size() > 1 || kernel->reduction) return false;
+      if (!std::ranges::all_of(kernel->dims, is_fixed)) return true;
+      double size = 1;
+      for (const plan::Slot dim : kernel->dims) size *= static_cast<double>(emitter_.plan.constants[dim]);
+      const plan::Slots& strides = kernel->accesses[0].strides;
+      return size >= kLargeCopy && !strides.empty() &&
+             (!is_fixed(strides.back()) || emitter_.plan.constants[strides.back()] > 1);
     }
     if (const auto* call = std::get_if<plan::RuntimeCall>(&step.action)) return shortcut_of(*call) == nullptr;
     if (const auto* allocate = std::get_if<plan::Allocate>(&step.action))

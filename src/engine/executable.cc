@@ -33,9 +33,14 @@ Executable::Executable(std::unique_ptr<ir::Program> program, Tiers tiers)
 }
 
 Arrays Executable::run(Arrays arguments, const RunOptions& options) {
+  Context context(std::move(arguments), options);
+  plan_.loops > 0 ? sharing_.run([&] { run_in(context); }) : run_in(context);
+  return std::move(context.results);
+}
+
+void Executable::run_in(Context& context) {
   const bool compiles = tiers_ == Tiers::kBoth && settings().jit != JitMode::kOff;
   const plan::NativeFunction code = compiles ? warm(units_.back(), nullptr, 0) : nullptr;
-  Context context(std::move(arguments), options);
   if (code != nullptr) {
     interp::run_native(plan_, context, *this, code);
   } else {
@@ -44,7 +49,6 @@ Arrays Executable::run(Arrays arguments, const RunOptions& options) {
       warm(units_.back(), nullptr, work);
     }
   }
-  return std::move(context.results);
 }
 
 plan::NativeFunction Executable::warm(Unit& unit, const plan::Loop* loop, int64_t work) {

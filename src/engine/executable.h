@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "codegen/codegen.h"
+#include "engine/sharing.h"
 #include "interp/interpreter.h"
 
 namespace eddyflow::engine {
@@ -29,6 +30,7 @@ class Executable final : interp::Tiering, public std::enable_shared_from_this<Ex
     return warm(units_[loop.id], &loop, work);
   }
   plan::NativeFunction warm(Unit& unit, const plan::Loop* loop, int64_t work);
+  void run_in(Context& context);
   void compile(Unit& unit, const plan::Loop* loop) const;
 
   plan::Plan plan_;
@@ -36,6 +38,7 @@ class Executable final : interp::Tiering, public std::enable_shared_from_this<Ex
   /// One for each loop, then one for the whole plan.
   std::vector<Unit> units_;
   std::atomic<int64_t> runs_{0};
+  Sharing sharing_;
 };
 
 /// How many loops and plans this process has compiled.

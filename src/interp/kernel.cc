@@ -19,6 +19,7 @@ constexpr int64_t kBlock = kReductionChunk;
 constexpr int64_t kLongRow = 128;
 // Square blocks use up each cache line that a transpose touches.
 constexpr int64_t kTransposedWidth = 32;
+constexpr int64_t kCopiedBlock = 8 * kBlock;
 constexpr int kMaxTerms = 3 * ir::kMaxFusedMaps + 1;
 
 /// Touched only as far as kernels need.
@@ -112,6 +113,8 @@ class KernelRun {
     }
     width_ = std::clamp<int64_t>(columns_.size, 1, nest_.inner && transposes() ? kTransposedWidth : kBlock);
     height_ = width_ >= kLongRow && !rows_follow_on() ? 1 : kBlock / width_;
+    // A plain copy needs no scratch block, and so may take many rows at once.
+    if (kernel.terms.size() == 1 && !kernel.reduction && width_ > kTransposedWidth) height_ = kCopiedBlock / width_;
     // A reduction over nothing still has one chunk, to store its identity.
     row_strips_ =
         reduces_rows() ? std::max<int64_t>(1, ceil_div(rows_.size, kReductionChunk)) : ceil_div(rows_.size, height_);

@@ -122,8 +122,17 @@ ComputeScope::~ComputeScope() { thread_limit = outer_threads_; }
 
 int available_threads() { return thread_limit > 0 ? std::min(thread_limit, settings().threads) : settings().threads; }
 
+SmallJobs& small_jobs() {
+  thread_local constinit SmallJobs jobs;
+  return jobs;
+}
+
 void parallel_for(int64_t count, int64_t work, absl::FunctionRef<void(int64_t, int64_t)> body) {
-  const int threads = count > 1 && work >= kParallelWork ? available_threads() : 1;
+  int threads = count > 1 && work >= kParallelWork ? available_threads() : 1;
+  if (threads > 1 && work < kSmallJobWork) {
+    small_jobs().work += work;
+    if (small_jobs().alone) threads = 1;
+  }
   if (threads > 1) {
     auto tasks = static_cast<int>(std::min({count, 2 * work / kParallelWork, int64_t{kTasksPerThread} * threads}));
     if (tasks > threads) tasks -= tasks % threads;

@@ -31,6 +31,16 @@ inline constexpr int64_t kParallelWork = int64_t{1} << 16;
 /// counts for this many times less.
 inline constexpr int64_t kStreamingDiscount = 4;
 
+/// Below this much work, a second thread gains only if it is near and free.
+inline constexpr int64_t kSmallJobWork = 32 * kParallelWork;
+
+/// What this thread does with such jobs, and how much work they have been.
+struct SmallJobs {
+  bool alone = false;
+  int64_t work = 0;
+};
+SmallJobs& small_jobs();
+
 /// How many pieces of this size cover `count`.
 constexpr int64_t ceil_div(int64_t count, int64_t piece) { return (count + piece - 1) / piece; }
 

@@ -19,6 +19,7 @@ from eddyflow._src.tensor import TensorSpec
 from eddyflow._src.trace_keys import Call, Dims, common_shape, covers, spec_of
 from eddyflow._src.tracing import MAX_REMEMBERED_SHAPES, ConcreteFunction
 
+_MAX_KNOWN_TYPES = 256
 _run_eagerly = False
 
 
@@ -95,6 +96,8 @@ class Function:
         self._names = tuple(self._signature.parameters) if is_plain else None
         self._defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
         self._traces: dict[Hashable, _Traces] = {}
+        #: The traces of eager calls whose arguments are all tensors.
+        self._by_types: dict[bytes | None, ConcreteFunction] = {}
         #: The trace for `input_signature` in eager mode.
         self._only_trace: ConcreteFunction | None = None
         self._trace_count = 0
@@ -106,7 +109,7 @@ class Function:
         return {
             key: value
             for key, value in vars(self).items()
-            if key not in ("_traces", "_only_trace", "_methods", "_lock")
+            if key not in ("_traces", "_by_types", "_only_trace", "_methods", "_lock")
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -165,6 +168,7 @@ class Function:
                         shapes = tuple(map(common_shape, shapes, other))
                 trace = self._trace(self._bind(args, kwargs), call, shapes)
                 traces.add(shapes, trace)
+                self._by_types.clear()
                 forget = functools.partial(_forget, weakref.ref(self), call.skeleton)
                 traces.watchers = [weakref.ref(each, forget) for each in call.objects]
                 self._traces[call.skeleton] = traces
@@ -227,7 +231,13 @@ class Function:
             if len(args) < len(self.input_signature) and self._names is not None:
                 args, kwargs = tuple(self._values(args, kwargs)), {}
             return self._trace_for_signature()(*args, **kwargs)
+        types = None if kwargs or _core.current_graph() else _core.types_of(args)
+        if (trace := self._by_types.get(types)) is not None:
+            return trace._run(args)
         trace, call = self._find(args, kwargs)
+        is_plain = types is not None and self._names is not None and len(self._names) == len(args)
+        if is_plain and not call.objects and not trace._graph._borrowed and len(self._by_types) < _MAX_KNOWN_TYPES:
+            self._by_types[types] = trace
         return trace._run(call.tensors)
 
 

@@ -39,6 +39,8 @@ def _logical_xor(x: Any, y: Any, name: str) -> Tensor:
 
 
 def _binary(op: Callable[..., Tensor], name: str) -> tuple[_Method, _Method]:
+    if isinstance(op, _core.Op):
+        return op.as_operator(name, False), op.as_operator(name, True)
     return (lambda self, other: op(self, other, name=name)), (lambda self, other: op(other, self, name=name))
 
 
