@@ -30,4 +30,8 @@ void lease_variables(std::unique_ptr<ir::Program>& program);
 /// in one kernel is computed there, and a view becomes the addressing of whoever reads it.
 void fuse(ir::Program& program);
 
+/// Runs a kernel that reads a padded or joined tensor box by box, on the parts themselves, so that they
+/// need not be copied. It expects fused code with nothing dead.
+void split_joins(ir::Program& program);
+
 }  // namespace eddyflow::passes

@@ -22,6 +22,8 @@ void optimize(std::unique_ptr<ir::Program>& program) {
   fuse(*program);
   // Fusion leaves behind the instructions that it absorbed.
   eliminate_dead_code(*program);
+  split_joins(*program);
+  eliminate_dead_code(*program);
   report("fusion");
 }
 
