@@ -1,10 +1,11 @@
-"""Times single products, convolutions and pools beside TensorFlow's, which come from oneDNN.
+"""Times single products, convolutions and pools beside TensorFlow's, with oneDNN or without, whichever is faster.
 
 python bench/products.py PEER_PYTHON [PATTERN]
 """
 
 import importlib
 import json
+import os
 import re
 import statistics
 import subprocess
@@ -16,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-MEASURE_S = 0.1
+MEASURE_S = 0.15
 Case = tuple[str, Callable[..., Any], list[tuple[int, ...]]]
 
 #: Batch, rows, depth and columns, and the operands that are transposed.
@@ -84,6 +85,12 @@ def cases(tf: Any) -> Iterator[Case]:
             yield f"{kind} gradient {name}", gradient(pool, 0), [out, images]
 
 
+def traced(tf: Any, function: Callable[..., Any], arguments: list[Any]) -> Callable[[], Any]:
+    """A concrete function without default arguments costs TensorFlow the least to call."""
+    plain = tf.function(lambda *xs: function(*xs), autograph=False)
+    return partial(plain.get_concrete_function(*arguments), *arguments)
+
+
 def measure(module: str, pattern: str) -> dict[str, float]:
     """The median milliseconds of each case, as a tf.function. The first half of the calls warm it up."""
     tf = importlib.import_module(module)
@@ -92,11 +99,10 @@ def measure(module: str, pattern: str) -> dict[str, float]:
     for name, function, shapes in cases(tf):
         if not re.search(pattern, name):
             continue
-        call = partial(
-            tf.function(function, autograph=False), *(tf.constant(rng.random(s, np.float32)) for s in shapes)
-        )
+        arguments = [tf.constant(rng.random(shape, np.float32)) for shape in shapes]
+        call = traced(tf, function, arguments)
         times: list[float] = []
-        while len(times) < 8 or sum(times[1:]) < MEASURE_S:
+        while len(times) < 4 or sum(times[1:]) < MEASURE_S:
             start = time.perf_counter()
             call()
             times.append(time.perf_counter() - start)
@@ -105,7 +111,9 @@ def measure(module: str, pattern: str) -> dict[str, float]:
 
 
 def main(peer: str, pattern: str = "") -> None:
-    theirs = json.loads(subprocess.check_output([peer, __file__, "--measure", "tensorflow", pattern]))
+    command = [peer, __file__, "--measure", "tensorflow", pattern]
+    runs = [json.loads(subprocess.check_output(command, env=os.environ | {"TF_ENABLE_ONEDNN_OPTS": on})) for on in "01"]
+    theirs = {name: min(run[name] for run in runs) for name in runs[0]}
     print("| case | TensorFlow, ms | Eddyflow, ms | times faster |\n| --- | --- | --- | --- |")
     for name, ours in measure("eddyflow", pattern).items():
         print(f"| {name} | {theirs[name]:.2f} | {ours:.2f} | {theirs[name] / ours:.2f} |")

@@ -297,7 +297,8 @@ void convolve(const Convolution& c, std::byte* images, std::byte* filter, std::b
 void convolve_to_images(const Convolution& c, std::byte* upstream, std::byte* filter, std::byte* out) {
   const int64_t image = c.down.input * c.across.input * c.channels;
   if (cleared(c, out, c.batch * image)) return;
-  if (c.channels <= kFewChannels && c.out_channels > 2 * c.channels) {
+  // The patches of a single image are added up by one thread, so they have more to make up for.
+  if (c.channels <= kFewChannels && c.out_channels > (c.batch == 1 ? 8 : 2) * c.channels) {
     return c.dtype == float32 ? spread_to_images(c, upstream, filter, reinterpret_cast<float*>(out))
                               : spread_to_images(c, upstream, filter, reinterpret_cast<double*>(out));
   }

@@ -119,6 +119,7 @@ void multiply_block(const Product& p, const ProductBlock& whole) {
   const ProductFunction run = kernels.product(p.dtype);
   const int64_t panel = 2 * kernels.vector_bytes / size;
   const bool is_wide = std::abs(p.b.row_stride) > kNarrowPanels * panel;
+  if (!is_wide && p.b.column_stride == 1 && whole.depth <= kDepthAcrossGrain) return run(whole);
   const bool is_short = whole.rows < kRowsWorthPacking;
   const bool pack_b = p.b.column_stride != 1 || (is_wide && !is_short);
   const bool streams = !pack_b && is_wide && whole.depth * whole.columns * size > kCachedBytes;

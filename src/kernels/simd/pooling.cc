@@ -19,46 +19,58 @@ struct Span {
         end(std::min(position * axis.stride - axis.pad_before + axis.taps, axis.input)) {}
 };
 
-/// One window, for as many channels as a vector of `Tag` holds.
-template <Kind kKind, class Tag, class T = hn::TFromD<Tag>>
+/// One window, for as many channels as kVectors vectors of `Tag` hold.
+template <Kind kKind, int kVectors, class Tag, class T = hn::TFromD<Tag>>
 void pool_window(const T* images, const T* from, T* to, int64_t corner, int64_t pixel, int64_t height, int64_t width,
                  int64_t row_stride, int64_t channels) {
   const Tag tag;
+  const auto for_each_vector = [&](int64_t at, auto visit) {
+#pragma GCC unroll 4
+    for (int i = 0; i < kVectors; ++i) visit(i, at + i * static_cast<int64_t>(hn::MaxLanes(tag)));
+  };
   const auto for_each_tap = [&](auto visit) {
     for (int64_t row = 0; row < height; ++row) {
-      for (int64_t column = 0; column < width; ++column) visit(corner + row * row_stride + column * channels);
+      for (int64_t column = 0; column < width; ++column)
+        for_each_vector(corner + row * row_stride + column * channels, visit);
     }
   };
   const auto load = [&](const T* data, int64_t at) { return hn::LoadU(tag, data + at); };
-  auto best = hn::Set(tag, std::numeric_limits<T>::lowest());
+  const auto lowest = hn::Set(tag, std::numeric_limits<T>::lowest());
+  const auto count = hn::Set(tag, static_cast<T>(height * width));
+  hn::Vec<Tag> best[kVectors];
+  hn::Vec<Tag> value[kVectors];
+  for (auto& each : best) each = lowest;
+  const auto find_best = [&](const T* data) {
+    for_each_tap(
+        [&](int i, int64_t at) { best[i] = hn::IfThenElse(best[i] < load(data, at), load(data, at), best[i]); });
+  };
   if constexpr (kKind == Kind::kMax) {
-    for_each_tap([&](int64_t at) { best = hn::IfThenElse(best < load(from, at), load(from, at), best); });
-    hn::StoreU(best, tag, to + pixel);
+    find_best(from);
+    for_each_vector(pixel, [&](int i, int64_t at) { hn::StoreU(best[i], tag, to + at); });
   } else if constexpr (kKind == Kind::kPick) {
-    auto picked = load(from, corner);
-    for_each_tap([&](int64_t at) {
-      const auto wins = best < load(images, at);
-      best = hn::IfThenElse(wins, load(images, at), best);
-      picked = hn::IfThenElse(wins, load(from, at), picked);
+    for_each_vector(corner, [&](int i, int64_t at) { value[i] = load(from, at); });
+    for_each_tap([&](int i, int64_t at) {
+      const auto wins = best[i] < load(images, at);
+      best[i] = hn::IfThenElse(wins, load(images, at), best[i]);
+      value[i] = hn::IfThenElse(wins, load(from, at), value[i]);
     });
-    hn::StoreU(picked, tag, to + pixel);
+    for_each_vector(pixel, [&](int i, int64_t at) { hn::StoreU(value[i], tag, to + at); });
   } else if constexpr (kKind == Kind::kUnpick) {
-    const auto floor = best;
-    for_each_tap([&](int64_t at) { best = hn::IfThenElse(best < load(images, at), load(images, at), best); });
-    const auto unwon = best == floor;
-    auto left = load(from, pixel);
-    for_each_tap([&](int64_t at) {
-      const auto wins = hn::Or(unwon, load(images, at) == best);
-      hn::StoreU(load(to, at) + hn::IfThenElseZero(wins, left), tag, to + at);
-      left = hn::IfThenZeroElse(wins, left);
+    find_best(images);
+    for_each_vector(pixel, [&](int i, int64_t at) { value[i] = load(from, at); });
+    for_each_tap([&](int i, int64_t at) {
+      // If nothing has won, the first tap takes it all.
+      const auto wins = hn::Or(best[i] == lowest, load(images, at) == best[i]);
+      hn::StoreU(load(to, at) + hn::IfThenElseZero(wins, value[i]), tag, to + at);
+      value[i] = hn::IfThenZeroElse(wins, value[i]);
     });
   } else if constexpr (kKind == Kind::kAverage) {
-    auto sum = hn::Zero(tag);
-    for_each_tap([&](int64_t at) { sum = sum + load(from, at); });
-    hn::StoreU(sum / hn::Set(tag, static_cast<T>(height * width)), tag, to + pixel);
+    for (auto& sum : value) sum = hn::Zero(tag);
+    for_each_tap([&](int i, int64_t at) { value[i] = value[i] + load(from, at); });
+    for_each_vector(pixel, [&](int i, int64_t at) { hn::StoreU(value[i] / count, tag, to + at); });
   } else {
-    const auto share = load(from, pixel) / hn::Set(tag, static_cast<T>(height * width));
-    for_each_tap([&](int64_t at) { hn::StoreU(load(to, at) + share, tag, to + at); });
+    for_each_vector(pixel, [&](int i, int64_t at) { value[i] = load(from, at) / count; });
+    for_each_tap([&](int i, int64_t at) { hn::StoreU(load(to, at) + value[i], tag, to + at); });
   }
 }
 
@@ -83,15 +95,17 @@ template <Kind kKind, class T>
     const int64_t corner = (top + rows.begin) * row_stride + columns.begin * p.channels;
     const int64_t pixel = (line * p.across.output + i) * p.channels;
     int64_t channel = 0;
-    const auto cover = [&]<class Tag>(Tag tag) {
-      for (const int64_t lanes = hn::MaxLanes(tag); channel + lanes <= p.channels; channel += lanes) {
-        pool_window<kKind, Tag>(images, from, to, corner + channel, pixel + channel, rows.end - rows.begin,
-                                columns.end - columns.begin, row_stride, p.channels);
+    const auto cover = [&]<int kVectors, class Tag>(std::integral_constant<int, kVectors>, Tag tag) {
+      for (const int64_t lanes = kVectors * hn::MaxLanes(tag); channel + lanes <= p.channels; channel += lanes) {
+        pool_window<kKind, kVectors, Tag>(images, from, to, corner + channel, pixel + channel, rows.end - rows.begin,
+                                          columns.end - columns.begin, row_stride, p.channels);
       }
     };
-    cover(hn::ScalableTag<T>());
-    cover(hn::Full128<T>());
-    cover(hn::CappedTag<T, 1>());
+    constexpr std::integral_constant<int, 1> kOne;
+    cover(std::integral_constant<int, 4>(), hn::ScalableTag<T>());
+    cover(kOne, hn::ScalableTag<T>());
+    cover(kOne, hn::Full128<T>());
+    cover(kOne, hn::CappedTag<T, 1>());
   }
 }
 

@@ -171,8 +171,13 @@ template <class T>
        column += P::kLanes) {
     T* const to = target(0, column);
     int64_t k = 0;
-    for (; k + kSide <= depth; k += kSide)
-      transpose_strip(from + column * matrix.column_stride + k, matrix.column_stride, to + k * kWidth, kWidth);
+    for (; k + kSide <= depth; k += kSide) {
+      const T* const strip = from + column * matrix.column_stride + k;
+      // Four strips take a cache line of each column, so each asks for a quarter of those of the next block.
+      for (int64_t i = k / kSide % 4; i < P::kLanes; i += 4)
+        __builtin_prefetch(strip + i * matrix.column_stride + depth, 0, 2);
+      transpose_strip(strip, matrix.column_stride, to + k * kWidth, kWidth);
+    }
     copy_elements(k, column, column + P::kLanes);
   }
   copy_elements(0, column, columns);

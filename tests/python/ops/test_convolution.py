@@ -47,7 +47,7 @@ def test_channels_must_agree():
         ((2, 9, 11, 70), (3, 2, 70, 210), (2, 1), (1, 2), "SAME"),  # Both operands are packed.
         ((2, 11, 12, 1), (1, 4, 1, 3), (3, 2), (2, 2), "VALID"),  # No tap reaches some pixels.
         ((1, 2, 1, 2), (5, 4, 2, 3), (3, 2), (1, 3), "SAME"),
-        ((1, 2, 1, 2), (5, 4, 2, 5), (3, 2), (1, 3), "SAME"),  # Few channels, and more of the output's.
+        ((2, 2, 1, 2), (5, 4, 2, 5), (3, 2), (1, 3), "SAME"),  # Few channels, and more of the output's.
         ((3, 45, 31, 3), (5, 4, 3, 16), (2, 2), (1, 1), "SAME"),
         ((2, 11, 12, 6), (1, 4, 6, 3), (3, 2), (2, 2), "VALID"),
     ],

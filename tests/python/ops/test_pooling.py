@@ -25,12 +25,12 @@ def test_pooling(padding, size, strides):
     check_op(
         lambda x: [tf.nn.max_pool2d(x, size, strides, padding), tf.nn.avg_pool2d(x, size, strides, padding)],
         lambda x: [pool(np.nanmax, x, size, strides, padding), pool(np.nanmean, x, size, strides, padding)],
-        [sample(2, 7, 6, 11)],
+        [sample(2, 7, 6, 43)],
     )
 
 
 def test_large_images_are_shared_among_threads():
-    x = sample(5, 64, 64, 21, dtype=np.float32)
+    x = sample(5, 32, 32, 85, dtype=np.float32)
     for size in (2, 3):
         wanted = pool(np.nanmax, x, (size, size), (2, 2), "SAME")
         np.testing.assert_array_equal(tf.nn.max_pool(x, size, 2, "SAME"), wanted)
