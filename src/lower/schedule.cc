@@ -154,7 +154,9 @@ void Schedule::note_variable(const Node& user, const Region& where, const Tensor
   const TensorState* variable = tensor.variable();
   if (variable == nullptr) return;
   variable_users_[variable].push_back(&user);
-  for (const Region* region = &where; region->owner != nullptr; region = region->parent) {
+  // A snapshot that is made inside a loop or branch does not exist around it.
+  const Region* home = variable->node == nullptr ? nullptr : variable->node->region;
+  for (const Region* region = &where; region->owner != nullptr && region != home; region = region->parent) {
     Footprint& footprint = footprints_[region->owner];
     add_once(writes ? footprint.written : footprint.touched, variable);
   }

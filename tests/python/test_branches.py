@@ -40,6 +40,8 @@ def test_case_runs_only_the_first_that_holds(v1, session):
         session.run(v1.case(pairs, exclusive=True), {x: 2})
     with pytest.raises(tf.errors.InvalidArgumentError, match="no default"):
         session.run(v1.case(pairs), {x: 0})
+    with pytest.raises(tf.errors.InvalidArgumentError, match="no default"):
+        session.run(v1.case(pairs[:1]), {x: 0})
     assert session.run(count) == 111
 
 

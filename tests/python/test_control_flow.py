@@ -224,3 +224,11 @@ def test_the_graph_still_works_after_a_mistake(v1, session, mistake, error):
         mistake(v1)
     assert session.run(v1.constant(1) + 1) == 2
     assert v1.get_default_graph().as_graph_def().node[-1].op == "AddV2"
+
+
+@pytest.mark.parametrize(
+    ("state", "limit", "wanted"),
+    [([0], None, 0), ([0], 3, 0), ([[0, 0]], None, [[0, 0]]), ([0, []], None, 0), ([0, []], 3, [0, []])],
+)
+def test_what_a_loop_of_one_value_returns(v1, session, state, limit, wanted):
+    assert session.run(v1.while_loop(lambda *_: False, lambda *s: list(s), state, maximum_iterations=limit)) == wanted

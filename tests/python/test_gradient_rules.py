@@ -127,6 +127,7 @@ RULES = {
     "passing on": unary(
         lambda x: [
             tf.identity(x),
+            tf.identity_n([x * x, x]),
             tf.ensure_shape(x, MATRIX),
             tf.debugging.check_numerics(x, "x"),
             v1.Print(x, [], first_n=0),

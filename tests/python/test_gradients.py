@@ -223,3 +223,21 @@ def test_recomputing_repeats_no_effect(wrap):
     gradient, wanted = values(wrap(both)(tf.ones([4])))
     assert_same_bits([gradient], [wanted])
     assert calls == 1
+
+
+def test_a_spent_tape_still_lists_its_variables():
+    x = tf.Variable(1.0)
+    with tf.GradientTape() as tape:
+        y = x * 2
+    assert tape.gradient(y, x) == 2
+    assert [variable is x for variable in tape.watched_variables()] == [True]
+
+
+def test_a_hessian_through_an_eager_call_that_reads_a_variable():
+    x = tf.Variable([1.0, 2.0])
+    function = tf.function(lambda: tf.foldl(lambda y, _: y * x[::-1], tf.range(2), x + 0))
+    with tf.GradientTape() as outer:
+        with tf.GradientTape() as inner:
+            y = function()
+        slope = inner.gradient(y, x)
+    assert outer.jacobian(slope, x).numpy().tolist() == [[4, 6], [6, 2]]

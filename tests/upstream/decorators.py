@@ -77,7 +77,7 @@ run_gpu_only = run_cuda_only = _skipped_if(lambda: True, "needs a GPU")
 enable_control_flow_v2 = _within(lambda: assigned(behavior, "control_flow_v2", True))
 disable_xla = no_xla_auto_jit = disable_tfrt = disable_asan = disable_msan = _within(contextlib.nullcontext)
 assert_no_new_tensors = assert_no_garbage_created = assert_no_new_pyobjects_executing_eagerly = disable_xla
-enable_tf_xla_constant_folding = disable_xla
+enable_tf_xla_constant_folding = enable_quantized_dtypes_training = enable_output_all_intermediates = disable_xla
 
 
 def run_all_in_graph_and_eager_modes(case):
@@ -109,3 +109,10 @@ def use_gpu(use_gpu=True):
 
 
 force_cpu = device = use_gpu
+
+
+def with_eager_op_as_function(case):
+    return case
+
+
+build_as_function_and_v1_graph = run_deprecated_v1

@@ -37,6 +37,10 @@ def identity(input: Any, name: str | None = None) -> Tensor:
     return ops.Identity(input, name=name)
 
 
+def identity_n(input: Any, name: str | None = None) -> list[Tensor]:
+    return ops.IdentityN.outputs(*input, N=len(input), name=name)
+
+
 def stop_gradient(input: Any, name: str | None = None) -> Tensor:
     return ops.StopGradient(input, name=name)
 

@@ -11,7 +11,7 @@ from eddyflow._src.errors import either
 from eddyflow._src.flows import assert_same_flows, flow_labels, from_flows, to_flows, unwrap_single
 from eddyflow._src.graph import uses_control_flow_v2
 from eddyflow._src.raw import ops
-from eddyflow._src.scopes import graph_of, name_scope
+from eddyflow._src.scopes import control_dependencies, graph_of, name_scope
 from eddyflow._src.sparse import IndexedSlices
 from eddyflow._src.tensor import Tensor, convert_to_tensor
 from eddyflow._src.tensor_array import TensorArray
@@ -71,11 +71,17 @@ def _with_indices(slices: IndexedSlices, dtype: dtypes.DType) -> IndexedSlices:
     return IndexedSlices(slices.values, ops.Cast(slices.indices, DstT=dtype), shape)
 
 
+def as_predicate(value: Any) -> Tensor:
+    """TensorFlow 2 takes one element of any rank."""
+    pred = convert_to_tensor(value)
+    return ops.Reshape(pred, []) if pred.ndim and pred.shape.num_elements() == 1 and uses_control_flow_v2() else pred
+
+
 def build_cond(pred: Any, true_fn: Branch, false_fn: Branch, *, labels: list[str] | None = None) -> Any:
     """Builds both branches in the current graph. `labels` are what errors call the leaves of their results."""
     arms = _Arms("cond", labels)
     then, otherwise = (functools.partial(arms.build, branch) for branch in (true_fn, false_fn))
-    return arms.result(_core.cond(convert_to_tensor(pred), then, otherwise, arms.label))
+    return arms.result(_core.cond(as_predicate(pred), then, otherwise, arms.label))
 
 
 def _checked(caller: str, branches: Sequence[Any], strict: bool) -> list[Branch]:
@@ -144,7 +150,9 @@ def case(
         if not pairs:
             return branches[0]()
         index = ops.CaseIndex(*[pred for pred, _ in pairs], exclusive=exclusive, has_default=default is not None)
-        return _choose("case", index, branches)
+        # One branch needs no index, but its condition must still hold.
+        with control_dependencies([index] if len(branches) == 1 else []):
+            return _choose("case", index, branches)
 
 
 def switch_case(branch_index: Any, branch_fns: Any, default: Any = None, name: str = "switch_case") -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -46,6 +47,8 @@ def _seeds(targets: list[Tensor], given: Any) -> list[Tensor | None]:
 
 def _seed(target: Tensor, given: Any) -> Tensor:
     """One that fits is taken as it is, so that a session need not compute the target."""
+    if isinstance(given, IndexedSlices) and given.dense_shape is None:
+        given = IndexedSlices(given.values, given.indices, ops.Shape(target))
     seed = convert_to_tensor(given, target.dtype)
     if seed.shape.num_elements() != 1 and seed.shape.is_compatible_with(target.shape):
         return seed
@@ -149,6 +152,7 @@ class GradientTape:
 
     def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
         self._persistent = persistent
+        self._watched_when_spent: list[weakref.ref[Variable]] = []
         self._watches_variables = bool(watch_accessed_variables)
         self._tape: _core.Tape | None = _core.Tape(self._watches_variables, False)
 
@@ -177,7 +181,9 @@ class GradientTape:
             self._unspent().watch(_source(leaf))
 
     def watched_variables(self) -> tuple[Variable, ...]:
-        return tuple(variables_behind(self._unspent().watched()))
+        if self._tape is not None:
+            return tuple(variables_behind(self._tape.watched()))
+        return tuple(variable for reference in self._watched_when_spent if (variable := reference()) is not None)
 
     @contextmanager
     def stop_recording(self) -> Iterator[None]:
@@ -205,6 +211,7 @@ class GradientTape:
         if not (was_recording and self._persistent):
             tape.stop()
         if not self._persistent:
+            self._watched_when_spent = list(map(weakref.ref, self.watched_variables()))
             self._tape = None
         return tape, targets
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from eddyflow import _core
 from eddyflow._src import nest
+from eddyflow._src.branches import as_predicate
 from eddyflow._src.flows import assert_same_flows, flow_labels, from_flows, to_flow, to_flows, unwrap_single
 from eddyflow._src.graph import executing_eagerly, uses_control_flow_v2
 from eddyflow._src.raw import ops
@@ -80,9 +81,7 @@ def build_loop(
     returned = state
 
     def test(flows: list[Tensor]) -> Tensor:
-        going = convert_to_tensor(cond(*from_flows(state, flows)))
-        if going.ndim and going.shape.num_elements() == 1 and uses_control_flow_v2():
-            going = ops.Reshape(going, [])
+        going = as_predicate(cond(*from_flows(state, flows)))
         return going if maximum_iterations is None else ops.LogicalAnd(flows[count] < limit, going)
 
     def step(flows: list[Tensor]) -> list[Tensor]:
@@ -97,13 +96,22 @@ def build_loop(
     return from_flows(state if uses_control_flow_v2() else returned, final)
 
 
-def _run_eagerly(cond: Any, body: Any, state: Any, maximum_iterations: Any) -> Any:
-    """As in TensorFlow, Python values stay what they are until the loop ends."""
-    count = 0
+def _run_eagerly(cond: Any, body: Any, state: Any, maximum_iterations: Any) -> tuple[Any, bool]:
+    """The final state, and whether the body gave its one variable bare. Until then Python values stay what they are."""
+    count, result = 0, state
     while (maximum_iterations is None or count < maximum_iterations) and cond(*state):
-        state = _next_state(body(*state), state)
+        result = body(*state)
+        state = _next_state(result, state)
         count += 1
-    return _converted(state, state)
+    return _converted(state, state), not isinstance(result, (list, tuple))
+
+
+def _unwrapped(result: Any, is_limited: bool) -> Any:
+    """What `compat.v1.while_loop` makes of a graph's final state. It follows TensorFlow case by case."""
+    leaves = nest.flatten(result)
+    if uses_control_flow_v2():
+        return leaves[0] if len(leaves) == 1 else result
+    return result[0] if len(result if is_limited else leaves) == 1 else result
 
 
 def _leaf_invariants(loop_vars: Any, shape_invariants: Any) -> list[Any] | None:
@@ -134,7 +142,9 @@ def while_loop_v1(
         raise TypeError("while_loop: `parallel_iterations` must be a positive integer.")
     with name_scope(name, "while", loop_vars):
         if executing_eagerly():
-            result = _run_eagerly(cond, body, loop_vars, maximum_iterations)
+            result, is_bare = _run_eagerly(cond, body, loop_vars, maximum_iterations)
+            if not return_same_structure and (is_bare or maximum_iterations is not None):
+                result = unwrap_single(result)
         else:
             invariants = _leaf_invariants(loop_vars, shape_invariants)
             result = build_loop(
@@ -145,9 +155,11 @@ def while_loop_v1(
                 maximum_iterations=maximum_iterations,
                 swap_memory=swap_memory,
             )
+            if not return_same_structure:
+                result = _unwrapped(result, maximum_iterations is not None)
         if not back_prop:
             result = from_flows(result, [ops.StopGradient(flow) for flow in to_flows(result)])
-    return result if return_same_structure else unwrap_single(result)
+    return result
 
 
 def while_loop(

@@ -7,6 +7,7 @@ from eddyflow import _core
 from eddyflow._src import dtypes
 from eddyflow._src.dtypes import as_dtype
 from eddyflow._src.errors import either
+from eddyflow._src.nest import Composite
 from eddyflow._src.raw import ops
 from eddyflow._src.scopes import op_scope
 from eddyflow._src.tensor import Tensor, convert_to_tensor, convert_together
@@ -16,6 +17,9 @@ _Function = Callable[..., Tensor]
 
 def cast(x: Any, dtype: Any, name: str | None = None) -> Tensor:
     dtype = as_dtype(dtype).base_dtype
+    if isinstance(x, Composite):
+        parts = x._components()
+        return x._with_components(parts | {"values": cast(parts["values"], dtype, name)})  # type: ignore[no-any-return]
     x = convert_to_tensor(x, name="x")
     return x if x.dtype.base_dtype is dtype else ops.Cast(x, DstT=dtype, name=name)
 
@@ -41,11 +45,6 @@ def div(x: Any, y: Any, name: str | None = None) -> Tensor:
 
 def add_n(inputs: Iterable[Any], name: str | None = None) -> Tensor:
     return ops.AddN(*inputs, name=name)
-
-
-def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any, name: str | None = None) -> Tensor:
-    with op_scope(name, "clip_by_value", t, clip_value_min, clip_value_max) as name:
-        return ops.Maximum(ops.Minimum(t, clip_value_max), clip_value_min, name=name)
 
 
 def _reduction(op: _core.Op) -> _Function:

@@ -159,6 +159,10 @@ class Reference:
     def __hash__(self) -> int:
         return id(self._wrapped)
 
+    def __lt__(self, other: Reference) -> bool:
+        """So that it may be a key of a dict in a structure."""
+        return hash(self) < hash(other)
+
 
 class VariableBase(Operators):
     """What converts to a tensor by being read."""
