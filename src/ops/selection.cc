@@ -122,12 +122,13 @@ bool gather_elements(Call& call, const ArrayView& table, Selection::Axes axes) {
   return size_of(table.dtype) > 1 && with_elements(table.dims, call.view(1), axes, [&](auto indices) {
            std::byte* const out = call.allocate(0).bytes;
            with_size(size_of(table.dtype), [&](auto size) {
-             kernels::parallel_for(std::ssize(indices), std::ssize(indices) / 2,
-                                   [=, from = table.bytes](int64_t begin, int64_t end) {
+             const auto copy = [=, from = table.bytes](int64_t begin, int64_t end) {
+               std::byte* to = out + begin * size;
 #pragma GCC unroll 4
-                                     for (int64_t i = begin; i < end; ++i)
-                                       std::memcpy(out + i * size, from + indices[i] * int64_t{size}, size);
-                                   });
+               for (const int64_t index : indices.subspan(begin, end - begin))
+                 std::memcpy(std::exchange(to, to + size), from + index * size, size);
+             };
+             kernels::parallel_for(std::ssize(indices), std::ssize(indices) / 2, copy);
            });
          });
 }

@@ -26,7 +26,7 @@ void solve_gradient(Backprop& b) {
   const bool adjoint = b.attr<bool>("adjoint");
   const Tensor of_rhs = call_op("MatrixSolve", {b.input(0), b.upstream()}, {{"adjoint", !adjoint}});
   b.give(0, [&] {
-    const Tensor x = b.output(0);
+    const Tensor& x = b.output(0);
     return -call_op("BatchMatMulV2", {adjoint ? x : of_rhs, adjoint ? of_rhs : x}, {{"adj_y", true}});
   });
   b.give(1, [&] { return Tensor(of_rhs); });

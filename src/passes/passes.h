@@ -20,6 +20,9 @@ void checkpoint_loops(std::unique_ptr<ir::Program>& program);
 /// Computes a carried value that no iteration reads, such as a loss, in the last iteration alone.
 void defer_to_last_iteration(std::unique_ptr<ir::Program>& program);
 
+/// Computes only the columns of a product that are read, as in the gradient of one part of a concat.
+void narrow_products(std::unique_ptr<ir::Program>& program);
+
 /// Copies a matrix that a loop multiplies by, before the loop, into the order in which tiles read it.
 void pack_weights(std::unique_ptr<ir::Program>& program);
 

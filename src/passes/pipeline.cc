@@ -18,6 +18,7 @@ void optimize(std::unique_ptr<ir::Program>& program) {
   // These come after it, since it must see a loop as it was lowered, and they then serve its copies too.
   defer_to_last_iteration(program);
   lease_variables(program);
+  narrow_products(program);
   pack_weights(program);
   fuse(*program);
   // Fusion leaves behind the instructions that it absorbed.

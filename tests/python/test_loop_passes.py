@@ -63,6 +63,15 @@ def test_packed_weights_give_the_bits_of_plain_products(rows, size):
         assert_same_bits(in_every_way(program, arrays), eagerly(program, arrays))
 
 
+@pytest.mark.parametrize("rows", [1, 5])
+def test_some_columns_of_a_product(rows):
+    def program(h, w):
+        return repeat(3, lambda i, h: [tf.matmul(h, w, transpose_b=True)[:, 7:37]], h), (h @ w[:30])[:, 2:9:2]
+
+    arrays = [sample(rows, 30), sample(41, 30) / 9]
+    assert_same_bits(in_every_way(program, arrays), eagerly(program, arrays))
+
+
 def test_the_gradient_of_a_loops_weights():
     def program(xs, w, u):
         return tf.scan(lambda h, x: tf.cond(x[0, 0] > 0, lambda: tf.tanh(h @ w), lambda: h) + u @ x * 0.1, xs)
