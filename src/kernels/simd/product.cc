@@ -8,6 +8,8 @@
 namespace eddyflow::kernels::HWY_NAMESPACE {
 namespace {
 
+constexpr int64_t kAheadBytes = 192;
+
 /// Computes a product tile. With kRagged, only the lanes of `tail` exist in its last vector. With kListed, the
 /// elements of `a` are found through the block's lists.
 template <class T, int kRows, int kVectors, bool kRagged, bool kListed>
@@ -173,9 +175,9 @@ template <class T>
     int64_t k = 0;
     for (; k + kSide <= depth; k += kSide) {
       const T* const strip = from + column * matrix.column_stride + k;
-      // Four strips take a cache line of each column, so each asks for a quarter of those of the next block.
+      // Four strips take a cache line of each column, so each asks ahead in a quarter of the columns.
       for (int64_t i = k / kSide % 4; i < P::kLanes; i += 4)
-        __builtin_prefetch(strip + i * matrix.column_stride + depth, 0, 2);
+        __builtin_prefetch(strip + i * matrix.column_stride + kAheadBytes / sizeof(T));
       transpose_strip(strip, matrix.column_stride, to + k * kWidth, kWidth);
     }
     copy_elements(k, column, column + P::kLanes);
