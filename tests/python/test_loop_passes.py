@@ -166,3 +166,17 @@ def test_rows_written_in_any_order_leave_an_earlier_array_alone():
 def test_flooring_by_a_power_of_two(dtype):
     x = np.arange(-9, 10).astype(dtype)
     assert_same_bits(in_every_way(lambda x: [x // 4, x % 4, x // 1, x % 1], [x]), [x // 4, x % 4, x, x * 0])
+
+
+@pytest.mark.parametrize("size", [0, 1000])
+def test_a_timeout_stops_interchanged_and_leasing_loops(v1, session, size):
+    count = v1.Variable(0.0)
+    endless = [
+        v1.while_loop(lambda i, _: i >= 0, lambda i, h: (i * 1, h * 0.5 + 1), (0, v1.zeros([size]))),
+        v1.while_loop(lambda h: h >= 0, lambda h: [v1.assign_add(count, 1.0)], [0.0]),
+    ]
+    session.run(count.initializer)
+    for loop in endless:
+        with pytest.raises(tf.errors.DeadlineExceededError):
+            session.run(loop, options=v1.RunOptions(timeout_in_ms=30))
+    assert session.run(count) > 0
