@@ -1,5 +1,7 @@
 #include "tensor/buffer.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -26,6 +28,19 @@ int64_t round_up(int64_t bytes) {
 int size_class(int64_t capacity) {
   const int top = static_cast<int>(std::bit_width(static_cast<uint64_t>(capacity))) - 1;
   return 4 * top + static_cast<int>(capacity >> (top - 2) & 3);
+}
+
+void* fresh_memory(int64_t bytes) {
+  void* memory = std::aligned_alloc(Buffer::kDataOffset, bytes);
+#ifdef MADV_HUGEPAGE
+  // Touching small pages for the first time costs more than most kernels do.
+  constexpr int64_t kHugePage = int64_t{2} << 20;
+  if (memory != nullptr && bytes >= 2 * kHugePage) {
+    const auto skipped = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(memory) % kHugePage);
+    madvise(static_cast<std::byte*>(memory) + skipped, bytes - skipped, MADV_HUGEPAGE);
+  }
+#endif
+  return memory;
 }
 
 }  // namespace
@@ -83,7 +98,7 @@ Ref<Buffer> Buffer::allocate(int64_t bytes) {
   if (bytes >= 0 && bytes <= kMaxBytes) {
     capacity = round_up(bytes);
     memory = pool.take(capacity);
-    if (memory == nullptr) memory = std::aligned_alloc(kDataOffset, kDataOffset + capacity);
+    if (memory == nullptr) memory = fresh_memory(kDataOffset + capacity);
   }
   if (memory == nullptr) fail(ErrorCode::kResourceExhausted, "out of memory when allocating {} bytes", bytes);
   return Ref<Buffer>::adopt(new (memory) Buffer(capacity));
