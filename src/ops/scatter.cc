@@ -90,7 +90,8 @@ void add_gather(const char* name, bool last_only, const char* transpose) {
       .gradient([transpose](Backprop& b) {
         if (autodiff::gathers_rows(b.node)) return b.set(0, autodiff::Rows{b.upstream(), reshape(b.input(1), {-1})});
         b.set(0, at_same(b, transpose, zeros_like(b.input(0)), b.upstream()));
-      }).moves_strings();
+      })
+      .moves_strings();
 }
 
 const Family kFamily([] {

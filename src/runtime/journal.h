@@ -17,7 +17,8 @@ class Journal final : public Object {
   /// Goes through a journal once, with other variables in the places of the run's.
   class Reader final : public Object {
    public:
-    Reader(Ref<Journal> journal, Variables variables) : journal_(std::move(journal)), variables_(std::move(variables)) {}
+    Reader(Ref<Journal> journal, Variables variables)
+        : journal_(std::move(journal)), variables_(std::move(variables)) {}
     Arrays next();
 
    private:

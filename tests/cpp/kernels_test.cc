@@ -14,7 +14,9 @@ namespace eddyflow::kernels {
 namespace {
 
 template <class T>
-std::byte* bytes(std::vector<T>& values) { return reinterpret_cast<std::byte*>(values.data()); }
+std::byte* bytes(std::vector<T>& values) {
+  return reinterpret_cast<std::byte*>(values.data());
+}
 
 template <class T>
 void expect_one_chain(int64_t rows, int64_t depth, int64_t columns, bool transpose_a, bool transpose_b) {
@@ -38,8 +40,15 @@ void expect_one_chain(int64_t rows, int64_t depth, int64_t columns, bool transpo
 }
 
 TEST(Product, EachOutputIsOneFmaChainInOrder) {
-  for (const auto& [rows, depth, columns] : {std::array{1, 600, 700}, {7, 3, 9}, {200, 300, 50}, {31, 257, 333},
-                                             {56, 511, 601}, {13, 70, 1100}, {333, 91, 1}, {2100, 9, 5}, {20, 0, 300}}) {
+  for (const auto& [rows, depth, columns] : {std::array{1, 600, 700},
+                                             {7, 3, 9},
+                                             {200, 300, 50},
+                                             {31, 257, 333},
+                                             {56, 511, 601},
+                                             {13, 70, 1100},
+                                             {333, 91, 1},
+                                             {2100, 9, 5},
+                                             {20, 0, 300}}) {
     for (int flips = 0; flips < 4; ++flips) {
       expect_one_chain<float>(rows, depth, columns, flips % 2 == 1, flips >= 2);
       expect_one_chain<double>(rows, depth, columns, flips % 2 == 1, flips >= 2);
