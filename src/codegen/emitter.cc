@@ -170,6 +170,15 @@ llvm::Value* Emitter::load(llvm::Value* pointer, DType dtype, Lanes lanes, int64
   return dtype == boolean ? ir.CreateIsNotNull(value) : value;
 }
 
+llvm::Value* Emitter::gather(llvm::Value* pointer, DType dtype, llvm::Value* positions, Lanes lanes) {
+  llvm::Value* addresses = ir.CreateGEP(stored_type(dtype), pointer, positions);
+  if (lanes.count == 1) return load(addresses, dtype, {});
+  llvm::Type* stored = stored_type(dtype, lanes.count);
+  llvm::Value* value = ir.CreateMaskedGather(stored, addresses, llvm::Align(size_of(dtype)), lanes.mask,
+                                             llvm::Constant::getNullValue(stored));
+  return dtype == boolean ? ir.CreateIsNotNull(value) : value;
+}
+
 void Emitter::store(llvm::Value* value, llvm::Value* pointer, DType dtype, Lanes lanes, int64_t stride) {
   if (dtype == boolean) value = ir.CreateZExt(value, stored_type(dtype, lanes.count));
   const llvm::Align align(size_of(dtype));

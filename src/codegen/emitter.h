@@ -67,6 +67,7 @@ class Emitter {
   Lanes first_lanes(llvm::Value* count, int width);
   llvm::Value* advance(llvm::Value* pointer, DType dtype, llvm::Value* elements);
   llvm::Value* load(llvm::Value* pointer, DType dtype, Lanes lanes, int64_t stride = 1);
+  llvm::Value* gather(llvm::Value* pointer, DType dtype, llvm::Value* positions, Lanes lanes);
   void store(llvm::Value* value, llvm::Value* pointer, DType dtype, Lanes lanes, int64_t stride = 1);
 
   /// for (i = begin; i < end; i += step). With constant bounds it may be unrolled.

@@ -61,7 +61,7 @@ class FunctionEmitter {
     if (const auto* kernel = std::get_if<plan::Kernel>(&step.action)) {
       // A plain copy of varying size, or a large one across the grain, is as fast there and would take long to compile.
       const auto is_fixed = [&](plan::Slot slot) { return emitter_.plan.is_constant(slot); };
-      if (kernel->terms.size() > 1 || kernel->reduction) return false;
+      if (!kernel->is_copy()) return false;
       if (!std::ranges::all_of(kernel->dims, is_fixed)) return true;
       double size = 1;
       for (const plan::Slot dim : kernel->dims) size *= static_cast<double>(emitter_.plan.constants[dim]);

@@ -31,7 +31,7 @@ class Vectors {
     };
     for (const plan::Step& step : body) {
       if (const auto* kernel = std::get_if<plan::Kernel>(&step.action)) {
-        made.insert(kernel->accesses.back().base.slot);
+        for (const plan::Access& store : kernel->stores()) made.insert(store.base.slot);
         for (const plan::Access& access : kernel->accesses) {
           if (access.layout == ir::Layout::kDense) share(access.base);
         }
@@ -51,15 +51,17 @@ class Vectors {
   void run(const plan::Move& move) { set(move.to, get(move.from)); }
 
   void run(const plan::Kernel& kernel) {
-    set(kernel.accesses.back().base, emit_terms(*emitter_, kernel, [&](int index) {
-          const plan::Access& load = kernel.accesses[index];
-          const DType dtype = load.base.dtype;
-          if (load.layout == ir::Layout::kDense) return get(load.base);
-          if (load.layout == ir::Layout::kStrided) return read(emitter_->data(load), dtype);
-          return emitter_->splat(load.base.dims.empty() ? emitter_->read(load.base.slot, dtype)
-                                                        : emitter_->load(emitter_->data(load), dtype, {}),
-                                 lanes_.count);
-        }));
+    const auto terms = emit_terms(*emitter_, kernel, [&](int index, llvm::Value* /*positions*/) {
+      const plan::Access& load = kernel.accesses[index];
+      const DType dtype = load.base.dtype;
+      if (load.layout == ir::Layout::kDense) return get(load.base);
+      if (load.layout == ir::Layout::kStrided) return read(emitter_->data(load), dtype);
+      return emitter_->splat(load.base.dims.empty() ? emitter_->read(load.base.slot, dtype)
+                                                    : emitter_->load(emitter_->data(load), dtype, {}),
+                             lanes_.count);
+    });
+    for (const ir::Output& output : kernel.outputs)
+      set(kernel.accesses[kernel.store_of(output)].base, terms[output.term]);
   }
 
  private:

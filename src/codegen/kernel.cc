@@ -1,6 +1,6 @@
 #include "codegen/kernel.h"
 
-#include <numeric>
+#include <llvm/Analysis/VectorUtils.h>
 
 #include "codegen/steps.h"
 
@@ -10,27 +10,24 @@ namespace {
 // A kernel is unrolled, so that its tensors can stay in registers, up to about this many operations.
 constexpr int64_t kMaxUnrolledWork = 512;
 // Independent sums that hide the latency of a short reduction across rows.
-constexpr int kInterleavedSums = 4;
+constexpr unsigned kInterleavedSums = 4;
 constexpr int kShortKernel = 6;
 // So few elements stay scalars, unless they cost much: then none waits for another, or for a shuffle.
 constexpr int64_t kMaxScalarElements = 3;
 constexpr int kMaxScalarCost = 24;
 
-llvm::SmallVector<int> lane_range(int first, int count) {
-  llvm::SmallVector<int> lanes(count);
-  std::iota(lanes.begin(), lanes.end(), first);
-  return lanes;
-}
-
 }  // namespace
 
 KernelEmitter::KernelEmitter(Emitter& emitter, const plan::Kernel& kernel)
     : emitter_(emitter), ir_(emitter.ir), kernel_(kernel), nest_(kernel, emitter) {
+  for (const ir::Output& output : kernel.outputs) {
+    if (output.reduction) reductions_.push_back(&output);
+  }
   int widest = 4;
   for (const ir::Term& term : kernel.terms) widest = std::max(widest, size_of(term.fn.result));
   width_ = emitter.vector_bytes / widest;
   const auto count = elements().known();
-  if (!kernel.reduction && count && *count <= kMaxScalarElements && kernel.cost < kMaxScalarCost) width_ = 1;
+  if (!kernel.axis && count && *count <= kMaxScalarElements && kernel.cost < kMaxScalarCost) width_ = 1;
   const int64_t lanes = std::clamp<int64_t>(vector_axis().size.known().value_or(1), 1, width_);
   const bool inline_access = std::ranges::any_of(kernel.accesses, [&](const plan::Access& access) {
     return access.base.is_inline() && !emitter.plan.is_scratch(access.base.slot) &&
@@ -54,10 +51,26 @@ bool KernelEmitter::reduces_rows_of_words() const {
          });
 }
 
-Size KernelEmitter::chunks() { return emitter_(kernel_.accesses.back().base.dims[kernel_.reduction->axis]); }
+Size KernelEmitter::chunks() {
+  return emitter_(kernel_.accesses[kernel_.store_of(*reductions_[0])].base.dims[*kernel_.axis]);
+}
+
+bool KernelEmitter::shares_columns() {
+  return nest_.outer.empty() && nest_.reduced && nest_.inner && chunks().known() == 1 &&
+         nest_.inner->size.known() > 4 * columns_at_once();
+}
+
+int KernelEmitter::columns_at_once() const {
+  const auto running =
+      static_cast<unsigned>(reductions_.size() + std::ranges::count_if(kernel_.outputs, &ir::Output::locates));
+  return kernel_.cost <= kShortKernel
+             ? width_ * static_cast<int>(std::bit_floor(std::min(kInterleavedSums, 2 * kInterleavedSums / running)))
+             : width_;
+}
 
 Size KernelEmitter::extent() {
   if (!nest_.outer.empty()) return nest_.outer[0].size;
+  if (shares_columns()) return emitter_.literal(*nest_.inner->size.known() / columns_at_once());
   return nest_.reduced ? chunks() : nest_.inner->size;
 }
 
@@ -97,18 +110,27 @@ void KernelEmitter::emit_level(size_t level, const Pointers& pointers, llvm::Val
     emitter_.loop(begin, end, 1, unroll_, [&](llvm::Value* index) {
       emit_level(level + 1, advance(pointers, nest_.outer[level], index), ir_.getInt64(0), next.value);
     });
+  } else if (shares_columns()) {
+    // Whoever has the last whole group of columns takes the rest too.
+    llvm::Value* group = ir_.getInt64(columns_at_once());
+    llvm::Value* whole = ir_.CreateMul(extent().value, group);
+    reduce_chunk(pointers, ir_.getInt64(0), ir_.CreateMul(begin, group), ir_.CreateMul(end, group));
+    emitter_.branch(ir_.CreateICmpEQ(end, extent().value),
+                    [&] { reduce_chunk(pointers, ir_.getInt64(0), whole, nest_.inner->size.value); });
   } else if (nest_.reduced) {
-    emitter_.loop(begin, end, 1, false, [&](llvm::Value* chunk) { reduce_chunk(pointers, chunk); });
+    llvm::Value* columns = nest_.inner ? nest_.inner->size.value : nullptr;
+    emitter_.loop(begin, end, 1, false,
+                  [&](llvm::Value* chunk) { reduce_chunk(pointers, chunk, ir_.getInt64(0), columns); });
   } else {
-    for_each_vector(begin, end, width_, [&](llvm::Value* index, Lanes lanes) {
-      const Pointers here = advance(pointers, *nest_.inner, index);
-      emitter_.store(evaluate(here, lanes), here.back(), dtype(), lanes, vector_stride(here.size() - 1));
-    });
+    for_each_vector(begin, end, width_,
+                    [&](llvm::Value* index, Lanes lanes) { evaluate(advance(pointers, *nest_.inner, index), lanes); });
   }
 }
 
 void KernelEmitter::for_each_vector(llvm::Value* begin, llvm::Value* end, int width,
                                     absl::FunctionRef<void(llvm::Value*, Lanes)> body) {
+  if (shares_columns() && !Size{&emitter_, end}.known())
+    return emitter_.loop(begin, end, width, false, [&](llvm::Value* index) { body(index, {width}); });
   if (reduces_rows_of_words() && !Size{&emitter_, end}.known()) {
     // Each mask serves a whole column, so one masked copy of the body is as fast as two, and compiles sooner.
     return emitter_.loop(begin, end, width, false, [&](llvm::Value* index) {
@@ -124,82 +146,86 @@ void KernelEmitter::for_each_vector(llvm::Value* begin, llvm::Value* end, int wi
   });
 }
 
-llvm::Value* KernelEmitter::evaluate(const Pointers& pointers, Lanes lanes) {
-  return emit_terms(emitter_, kernel_, [&](int load) {
+std::vector<llvm::Value*> KernelEmitter::evaluate(const Pointers& pointers, Lanes lanes) {
+  const auto terms = emit_terms(emitter_, kernel_, [&](int load, llvm::Value* positions) {
     const plan::Place& base = kernel_.accesses[load].base;
+    if (positions != nullptr) return emitter_.gather(emitter_.data(base), base.dtype, positions, lanes);
     return base.dims.empty() ? emitter_.splat(emitter_.read(base.slot, base.dtype), lanes.count)
                              : emitter_.load(pointers[load], base.dtype, lanes, vector_stride(load));
   });
-}
-
-llvm::Value* KernelEmitter::combine(llvm::Value* sums, llvm::Value* terms) {
-  return emitter_.apply({kernel_.reduction->fn, dtype(), dtype()}, {sums, terms, nullptr});
-}
-
-llvm::Value* KernelEmitter::identity(int lanes) {
-  llvm::Value* value = emitter_.constant(dtype(), identity_of(kernel_.reduction->fn, dtype()));
-  if (is_floating(dtype()) && kernel_.reduction->fn == Fn::kMul) {
-    // Hidden like every float constant: 1 * x must still flush a denormal.
-    value = ir_.CreateArithmeticFence(value, value->getType());
+  std::vector<llvm::Value*> reduced;
+  for (const ir::Output& output : kernel_.outputs) {
+    const size_t store = kernel_.store_of(output);
+    output.reduction ? reduced.push_back(terms[output.term])
+                     : emitter_.store(terms[output.term], pointers[store], kernel_.accesses[store].base.dtype, lanes,
+                                      vector_stride(store));
   }
-  return emitter_.splat(value, lanes);
+  return reduced;
 }
 
-void KernelEmitter::reduce_chunk(const Pointers& pointers, llvm::Value* chunk) {
+std::vector<Accumulator> KernelEmitter::accumulators(int lanes) {
+  std::vector<Accumulator> all;
+  all.reserve(reductions_.size());
+  for (const ir::Output* output : reductions_)
+    all.emplace_back(emitter_, *output, kernel_.terms[output->term].fn.result, lanes);
+  return all;
+}
+
+void KernelEmitter::reduce_chunk(const Pointers& pointers, llvm::Value* chunk, llvm::Value* begin, llvm::Value* end) {
   const Axis& axis = *nest_.reduced;
-  llvm::Value* start = ir_.CreateMul(chunk, ir_.getInt64(kReductionChunk));
-  llvm::Value* length = ir_.CreateSub(axis.size.value, start);
   llvm::Value* limit = ir_.getInt64(kReductionChunk);
-  length = ir_.CreateSelect(ir_.CreateICmpSLT(length, limit), length, limit);
-  llvm::Value* out = emitter_.advance(pointers.back(), dtype(), ir_.CreateMul(chunk, axis.strides.back().value));
-  const Pointers first = advance(pointers, axis, start);
-  nest_.inner ? reduce_across(first, length, out) : reduce_along(first, length, out);
+  llvm::Value* start = ir_.CreateMul(chunk, limit);
+  llvm::Value* length = ir_.CreateSub(axis.size.value, start);
+  length = axis.size.known().value_or(1) % kReductionChunk == 0 && axis.size.known() > 0
+               ? limit
+               : ir_.CreateSelect(ir_.CreateICmpSLT(length, limit), length, limit);
+  Pointers first = advance(pointers, axis, start);
+  for (const ir::Output* output : reductions_) {
+    const size_t store = kernel_.store_of(*output);
+    first[store] = emitter_.advance(pointers[store], kernel_.accesses[store].base.dtype,
+                                    ir_.CreateMul(chunk, axis.strides[store].value));
+  }
+  nest_.inner ? reduce_across(first, length, begin, end) : reduce_along(first, length);
 }
 
-void KernelEmitter::reduce_across(const Pointers& pointers, llvm::Value* length, llvm::Value* out) {
-  const int width = kernel_.cost <= kShortKernel ? kInterleavedSums * width_ : width_;
-  for_each_vector(ir_.getInt64(0), nest_.inner->size.value, width, [&](llvm::Value* column, Lanes lanes) {
-    llvm::Type* type = emitter_.type(dtype(), lanes.count);
-    llvm::Value* sums = emitter_.local(type);
-    ir_.CreateStore(identity(lanes.count), sums);
+void KernelEmitter::reduce_across(const Pointers& pointers, llvm::Value* length, llvm::Value* begin, llvm::Value* end) {
+  for_each_vector(begin, end, columns_at_once(), [&](llvm::Value* column, Lanes lanes) {
+    std::vector<Accumulator> sums = accumulators(lanes.count);
     const Pointers top = advance(pointers, *nest_.inner, column);
     emitter_.loop(ir_.getInt64(0), length, 1, unroll_, [&](llvm::Value* row) {
-      llvm::Value* terms = evaluate(advance(top, *nest_.reduced, row), lanes);
-      ir_.CreateStore(combine(ir_.CreateLoad(type, sums), terms), sums);
+      for (size_t i = 0; llvm::Value * terms : evaluate(advance(top, *nest_.reduced, row), lanes))
+        sums[i++].add(terms, nullptr, row);
     });
-    emitter_.store(ir_.CreateLoad(type, sums), emitter_.advance(out, dtype(), column), dtype(), lanes);
+    for (size_t i = 0; i < sums.size(); ++i) {
+      const size_t store = kernel_.store_of(*reductions_[i]);
+      emitter_.store(sums[i].lanes(), top[store], kernel_.accesses[store].base.dtype, lanes);
+    }
   });
 }
 
-void KernelEmitter::reduce_along(const Pointers& pointers, llvm::Value* length, llvm::Value* out) {
+void KernelEmitter::reduce_along(const Pointers& pointers, llvm::Value* length) {
   // Accumulators that get no element would only add the identity, which changes nothing.
-  const auto count = static_cast<uint64_t>(Size{&emitter_, length}.known().value_or(kReductionLanes));
-  const auto width = static_cast<int>(std::clamp<uint64_t>(std::bit_ceil(count), 2, kReductionLanes));
-  llvm::Type* type = emitter_.type(dtype(), width);
-  llvm::Value* sums = emitter_.local(type);
-  ir_.CreateStore(identity(width), sums);
-  const Fn fn = kernel_.reduction->fn;
-  const bool only_selects =
-      count == static_cast<uint64_t>(width) && Size{&emitter_, length}.known() && (fn == Fn::kMax || fn == Fn::kMin);
+  const int64_t count = Size{&emitter_, length}.known().value_or(kReductionChunk);
+  const auto width =
+      static_cast<int>(std::clamp<uint64_t>(std::bit_ceil(static_cast<uint64_t>(count)), 2, kReductionLanes));
+  std::vector<Accumulator> sums = accumulators(width);
+  std::vector<llvm::Value*> results(sums.size());
   for_each_vector(ir_.getInt64(0), length, width, [&](llvm::Value* index, Lanes lanes) {
-    llvm::Value* terms = evaluate(advance(pointers, *nest_.reduced, index), lanes);
-    if (lanes.count < width) {
-      auto sources = lane_range(0, lanes.count);
-      sources.resize(width, 0);
-      terms = lanes.count == 1 ? emitter_.splat(terms, width) : ir_.CreateShuffleVector(terms, sources);
-      lanes.mask = emitter_.first_lanes(ir_.getInt64(lanes.count), width).mask;
+    auto sources = llvm::createSequentialMask(0, lanes.count, 0);
+    sources.resize(width, 0);
+    llvm::Value* mask = lanes.count < width ? emitter_.first_lanes(ir_.getInt64(lanes.count), width).mask : lanes.mask;
+    for (size_t i = 0; llvm::Value * terms : evaluate(advance(pointers, *nest_.reduced, index), lanes)) {
+      if (lanes.count < width)
+        terms = lanes.count == 1 ? emitter_.splat(terms, width) : ir_.CreateShuffleVector(terms, sources);
+      count <= width ? void(results[i] = sums[i].fold_only(terms, lanes.count)) : sums[i].add(terms, mask, index);
+      ++i;
     }
-    llvm::Value* before = ir_.CreateLoad(type, sums);
-    llvm::Value* after = only_selects ? terms : combine(before, terms);
-    ir_.CreateStore(lanes.mask == nullptr ? after : ir_.CreateSelect(lanes.mask, after, before), sums);
   });
-  llvm::Value* folded = ir_.CreateLoad(type, sums);
-  for (int half = width / 2; half > 1; half /= 2) {
-    folded = combine(ir_.CreateShuffleVector(folded, lane_range(0, half)),
-                     ir_.CreateShuffleVector(folded, lane_range(half, half)));
+  for (size_t i = 0; i < sums.size(); ++i) {
+    const size_t store = kernel_.store_of(*reductions_[i]);
+    emitter_.store(results[i] != nullptr ? results[i] : sums[i].fold(), pointers[store],
+                   kernel_.accesses[store].base.dtype, {});
   }
-  emitter_.store(combine(ir_.CreateExtractElement(folded, uint64_t{0}), ir_.CreateExtractElement(folded, 1)), out,
-                 dtype(), {});
 }
 
 }  // namespace eddyflow::codegen

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codegen/emitter.h"
+#include "codegen/accumulator.h"
 #include "plan/nest.h"
 
 namespace eddyflow::codegen {
@@ -26,24 +26,28 @@ class KernelEmitter {
 
   const Axis& vector_axis() const { return nest_.inner ? *nest_.inner : *nest_.reduced; }
   int64_t vector_stride(size_t access) const { return vector_axis().strides[access].known().value_or(1); }
-  DType dtype() const { return kernel_.accesses.back().base.dtype; }
   bool reduces_rows_of_words() const;
   Size chunks();
   Pointers advance(Pointers pointers, const Axis& axis, llvm::Value* index);
   void emit_level(size_t level, const Pointers& pointers, llvm::Value* begin, llvm::Value* end);
   void for_each_vector(llvm::Value* begin, llvm::Value* end, int width,
                        absl::FunctionRef<void(llvm::Value*, Lanes)> body);
-  llvm::Value* evaluate(const Pointers& pointers, Lanes lanes);
-  llvm::Value* combine(llvm::Value* sums, llvm::Value* terms);
-  llvm::Value* identity(int lanes);
-  void reduce_chunk(const Pointers& pointers, llvm::Value* chunk);
-  void reduce_across(const Pointers& pointers, llvm::Value* length, llvm::Value* out);
-  void reduce_along(const Pointers& pointers, llvm::Value* length, llvm::Value* out);
+  /// Stores the outputs that are not reduced, and gives the terms of those that are.
+  std::vector<llvm::Value*> evaluate(const Pointers& pointers, Lanes lanes);
+  std::vector<Accumulator> accumulators(int lanes);
+  /// Whether threads share the columns of a reduction across rows, since it has nothing else to share.
+  bool shares_columns();
+  int columns_at_once() const;
+  void reduce_chunk(const Pointers& pointers, llvm::Value* chunk, llvm::Value* begin, llvm::Value* end);
+  void reduce_across(const Pointers& pointers, llvm::Value* length, llvm::Value* begin, llvm::Value* end);
+  void reduce_along(const Pointers& pointers, llvm::Value* length);
 
   Emitter& emitter_;
   llvm::IRBuilder<>& ir_;
   const plan::Kernel& kernel_;
   plan::Nest<Size> nest_;
+  /// The outputs that are reduced.
+  std::vector<const ir::Output*> reductions_;
   int width_;
   bool unroll_;
 };

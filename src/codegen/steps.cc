@@ -27,16 +27,17 @@ void emit_step(Emitter& emitter, const plan::Move& step) {
   }
 }
 
-llvm::Value* emit_terms(Emitter& emitter, const plan::Kernel& kernel, absl::FunctionRef<llvm::Value*(int)> load) {
+std::vector<llvm::Value*> emit_terms(Emitter& emitter, const plan::Kernel& kernel,
+                                     absl::FunctionRef<llvm::Value*(int, llvm::Value*)> load) {
   std::vector<llvm::Value*> values(kernel.terms.size());
   for (size_t i = 0; i < values.size(); ++i) {
     const ir::Term& term = kernel.terms[i];
     values[i] =
         term.load == ir::Term::kComputed
             ? emitter.apply(term.fn, {values[term.operands[0]], values[term.operands[1]], values[term.operands[2]]})
-            : load(term.load);
+            : load(term.load, term.gathers ? values[term.operands[0]] : nullptr);
   }
-  return values.back();
+  return values;
 }
 
 }  // namespace eddyflow::codegen

@@ -11,7 +11,8 @@ void emit_step(Emitter& emitter, const plan::Load& step);
 /// Between inline places, or of a reference that leaves its first place.
 void emit_step(Emitter& emitter, const plan::Move& step);
 
-/// The last term of a kernel, given the values of its loads.
-llvm::Value* emit_terms(Emitter& emitter, const plan::Kernel& kernel, absl::FunctionRef<llvm::Value*(int load)> load);
+/// The terms of a kernel, given the values of its loads. A gather's comes with its positions.
+std::vector<llvm::Value*> emit_terms(Emitter& emitter, const plan::Kernel& kernel,
+                                     absl::FunctionRef<llvm::Value*(int load, llvm::Value* positions)> load);
 
 }  // namespace eddyflow::codegen

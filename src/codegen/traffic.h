@@ -71,8 +71,10 @@ class Traffic {
   void kernel(const plan::Kernel& kernel) {
     reads(kernel.dims);
     for (const plan::Access& access : kernel.accesses) reads(access);
-    reads(kernel.accesses.back().base.dims);
-    writes(kernel.accesses.back().base);
+    for (const plan::Access& store : kernel.stores()) {
+      reads(store.base.dims);
+      writes(store.base);
+    }
   }
   void product(const plan::Product& product) {
     reads(plan::Slots{product.batch, product.rows, product.depth, product.columns});

@@ -9,6 +9,7 @@
 namespace eddyflow::interp {
 namespace {
 
+using ir::kMaxTerms;
 using kernels::ceil_div;
 using Axis = plan::NestAxis<int64_t>;
 using Pointers = absl::InlinedVector<std::byte*, 6>;
@@ -20,7 +21,6 @@ constexpr int64_t kLongRow = 128;
 // Square blocks use up each cache line that a transpose touches.
 constexpr int64_t kTransposedWidth = 32;
 constexpr int64_t kCopiedBlock = 8 * kBlock;
-constexpr int kMaxTerms = 3 * ir::kMaxFusedMaps + 1;
 
 /// Touched only as far as kernels need.
 std::byte* thread_scratch() {
@@ -57,27 +57,43 @@ class BlockEvaluator {
     return (width == 1 || part.column_stride == 1) && (height == 1 || part.row_stride == width);
   }
 
-  /// The last term's values, in row-major order. If that term is computed, it goes to `target`.
-  std::byte* evaluate(const Pointers& origins, int64_t row, int64_t column, int64_t height, int64_t width,
-                      std::byte* target = nullptr) {
+  /// Computes every term, and stores the outputs that are not reduced.
+  void evaluate(const Pointers& origins, int64_t row, int64_t column, int64_t height, int64_t width) {
+    for (const ir::Output& output : kernel_.outputs) {
+      const kernels::Strided out = locate(origins, kernel_.store_of(output), row, column);
+      if (!output.reduction) terms_[output.term].target = is_contiguous(out, height, width) ? out.data : nullptr;
+    }
     for (size_t i = 0; i < terms_.size(); ++i) {
       const ir::Term& term = kernel_.terms[i];
       State& state = terms_[i];
-      if (state.map == nullptr) {
+      const auto operand = [&](int index) { return terms_[term.operands[index]].values; };
+      state.values = state.target != nullptr ? state.target : state.scratch;
+      if (state.map != nullptr) {
+        state.map(operand(0), operand(1), operand(2), state.values, height * width);
+      } else if (term.gathers) {
+        kernels::gather_elements(origins[term.load], operand(0), size_of(kernel_.terms[term.operands[0]].fn.result),
+                                 state.values, height * width, size_of(term.fn.result));
+      } else {
         gather(state, locate(origins, term.load, row, column), height, width, size_of(term.fn.result));
-        continue;
       }
-      state.values = i + 1 == terms_.size() && target != nullptr ? target : state.scratch;
-      state.map(terms_[term.operands[0]].values, terms_[term.operands[1]].values, terms_[term.operands[2]].values,
-                state.values, height * width);
     }
-    return terms_.back().values;
+    for (const ir::Output& output : kernel_.outputs) {
+      const kernels::Strided out = locate(origins, kernel_.store_of(output), row, column);
+      if (output.reduction || values(output) == out.data) continue;
+      kernels::strided_copy({values(output), width, 1}, out, height, width,
+                            size_of(kernel_.terms[output.term].fn.result));
+    }
   }
+
+  /// What an output's term was in the last block, in row-major order.
+  std::byte* values(const ir::Output& output) const { return terms_[output.term].values; }
 
  private:
   struct State {
     kernels::MapFunction map = nullptr;
     std::byte* scratch = nullptr;
+    /// Where an output wants it, if it may be computed there.
+    std::byte* target = nullptr;
     std::byte* values = nullptr;
     /// What the scratch block holds a copy of.
     std::tuple<std::byte*, int64_t, int64_t> gathered;
@@ -114,7 +130,7 @@ class KernelRun {
     width_ = std::clamp<int64_t>(columns_.size, 1, nest_.inner && transposes() ? kTransposedWidth : kBlock);
     height_ = width_ >= kLongRow && !rows_follow_on() ? 1 : kBlock / width_;
     // A plain copy needs no scratch block, and so may take many rows at once.
-    if (kernel.terms.size() == 1 && !kernel.reduction && width_ > kTransposedWidth) height_ = kCopiedBlock / width_;
+    if (kernel.is_copy() && width_ > kTransposedWidth) height_ = kCopiedBlock / width_;
     // A reduction over nothing still has one chunk, to store its identity.
     row_strips_ =
         reduces_rows() ? std::max<int64_t>(1, ceil_div(rows_.size, kReductionChunk)) : ceil_div(rows_.size, height_);
@@ -145,17 +161,17 @@ class KernelRun {
 
  private:
   bool reduces_rows() const { return nest_.reduced && nest_.inner; }
-  size_t store() const { return kernel_.accesses.size() - 1; }
+  DType dtype_of(const ir::Output& output) const { return kernel_.terms[output.term].fn.result; }
 
   bool transposes() const {
-    for (size_t i = 0; i < store(); ++i) {
+    for (size_t i = 0; i < kernel_.loads(); ++i) {
       if (rows_.strides[i] == 1 && std::abs(columns_.strides[i]) > 1 && rows_.size >= kTransposedWidth) return true;
     }
     return false;
   }
 
   bool rows_follow_on() const {
-    return std::ranges::all_of(std::span(rows_.strides).first(store()),
+    return std::ranges::all_of(std::span(rows_.strides).first(kernel_.loads()),
                                [&](int64_t stride) { return stride == width_; });
   }
 
@@ -170,42 +186,67 @@ class KernelRun {
   }
 
   void run_task(BlockEvaluator& evaluator, const Pointers& origins, int64_t row_strip, int64_t column_strip) const {
-    const DType dtype = kernel_.accesses.back().base.dtype;
-    const int size = size_of(dtype);
     const int64_t column = column_strip * width_;
     const int64_t width = std::min(width_, columns_.size - column);
     if (reduces_rows()) return reduce_rows(evaluator, origins, row_strip, column, width);
 
     const int64_t row = row_strip * height_;
     const int64_t height = std::min(height_, rows_.size - row);
-    if (kernel_.reduction) {
-      const Fn fn = kernel_.reduction->fn;
-      kernels::vector_kernels().reduce(fn, dtype)(evaluator.evaluate(origins, row, column, height, width), height,
-                                                  width, identity_of(fn, dtype),
-                                                  evaluator.locate(origins, store(), row, column_strip).data);
-      return;
+    if (kernel_.is_copy()) {
+      return kernels::strided_copy(evaluator.locate(origins, 0, row, column), evaluator.locate(origins, 1, row, column),
+                                   height, width, size_of(dtype_of(kernel_.outputs[0])));
     }
-    const kernels::Strided out = evaluator.locate(origins, store(), row, column);
-    if (kernel_.terms.size() == 1)
-      return kernels::strided_copy(evaluator.locate(origins, 0, row, column), out, height, width, size);
-    std::byte* target = BlockEvaluator::is_contiguous(out, height, width) ? out.data : nullptr;
-    std::byte* values = evaluator.evaluate(origins, row, column, height, width, target);
-    if (target == nullptr) kernels::strided_copy({values, width, 1}, out, height, width, size);
+    evaluator.evaluate(origins, row, column, height, width);
+    for (const ir::Output& output : kernel_.outputs) {
+      if (!output.reduction) continue;
+      const Word identity = identity_of(*output.reduction, dtype_of(output));
+      std::byte* out = evaluator.locate(origins, kernel_.store_of(output), row, column_strip).data;
+      if (output.locates) {
+        kernels::vector_kernels()
+            .locate(*output.reduction, dtype_of(output))
+            .along(evaluator.values(output), height, width, identity, reinterpret_cast<int32_t*>(out));
+      } else {
+        kernels::vector_kernels().reduce(*output.reduction, dtype_of(output))(evaluator.values(output), height, width,
+                                                                              identity, out);
+      }
+    }
   }
 
   void reduce_rows(BlockEvaluator& evaluator, const Pointers& origins, int64_t chunk, int64_t column,
                    int64_t width) const {
-    const DType dtype = kernel_.accesses.back().base.dtype;
-    const int size = size_of(dtype);
-    const kernels::MapFunction combine = kernels::vector_kernels().map({kernel_.reduction->fn, dtype, dtype});
-    std::byte* sums = evaluator.locate(origins, store(), chunk, column).data;
-    Word identity = identity_of(kernel_.reduction->fn, dtype);
-    kernels::strided_copy({reinterpret_cast<std::byte*>(&identity), 0, 0}, {sums, 0, 1}, 1, width, size);
+    struct Running {
+      const ir::Output& output;
+      std::byte* out;
+      kernels::MapFunction combine;
+    };
+    absl::InlinedVector<Running, 2> reductions;
+    std::array<Word, kBlock> best;
+    for (const ir::Output& output : kernel_.outputs) {
+      if (!output.reduction) continue;
+      const DType dtype = dtype_of(output);
+      std::byte* out = evaluator.locate(origins, kernel_.store_of(output), chunk, column).data;
+      reductions.push_back({output, out, kernels::vector_kernels().map({*output.reduction, dtype, dtype})});
+      if (output.locates)
+        std::memset(std::exchange(out, reinterpret_cast<std::byte*>(best.data())), 0, width * sizeof(int32_t));
+      Word identity = identity_of(*output.reduction, dtype);
+      kernels::strided_copy({reinterpret_cast<std::byte*>(&identity), 0, 0}, {out, 0, 1}, 1, width, size_of(dtype));
+    }
     const int64_t end = std::min(rows_.size, (chunk + 1) * kReductionChunk);
     for (int64_t row = chunk * kReductionChunk; row < end; row += height_) {
       const int64_t height = std::min(height_, end - row);
-      const std::byte* values = evaluator.evaluate(origins, row, column, height, width);
-      for (int64_t i = 0; i < height; ++i) combine(sums, values + i * width * size, nullptr, sums, width);
+      evaluator.evaluate(origins, row, column, height, width);
+      for (const auto& [output, out, combine] : reductions) {
+        const std::byte* values = evaluator.values(output);
+        if (output.locates) {
+          kernels::vector_kernels()
+              .locate(*output.reduction, dtype_of(output))
+              .across(values, static_cast<int32_t>(row % kReductionChunk), height, width, best.data(),
+                      reinterpret_cast<int32_t*>(out));
+          continue;
+        }
+        for (int64_t i = 0; i < height; ++i)
+          combine(out, values + i * width * size_of(dtype_of(output)), nullptr, out, width);
+      }
     }
   }
 
@@ -235,7 +276,10 @@ bool is_flat(const plan::Access& access, const plan::Slots& dims, const Frame& f
 /// Runs a kernel that is one contiguous block, for which working out the loops would take longer
 /// than running them. False if it is not one.
 bool run_single_block(const plan::Kernel& kernel, const Frame& frame, int64_t count) {
-  if (kernel.reduction || count > kBlock || !is_flat(kernel.accesses.back(), kernel.dims, frame)) return false;
+  if (kernel.axis || kernel.outputs.size() > 1 || count > kBlock ||
+      !is_flat(kernel.accesses.back(), kernel.dims, frame))
+    return false;
+  if (kernel.outputs[0].term + 1 != std::ssize(kernel.terms)) return false;
   std::array<std::byte*, kMaxTerms> values;
   std::byte* const out = frame.data(kernel.accesses.back());
   std::byte* const scratch = kernel.terms.size() > 1 ? thread_scratch() : nullptr;
@@ -250,6 +294,12 @@ bool run_single_block(const plan::Kernel& kernel, const Frame& frame, int64_t co
     }
     const plan::Access& load = kernel.accesses[term.load];
     const bool uniform = load.layout == ir::Layout::kUniform;
+    if (term.gathers) {
+      kernels::gather_elements(frame.data(load), values[term.operands[0]],
+                               size_of(kernel.terms[term.operands[0]].fn.result), values[i], count,
+                               size_of(term.fn.result));
+      continue;
+    }
     if (!uniform && !is_flat(load, kernel.dims, frame)) return false;
     if (uniform || values[i] == out) {
       kernels::strided_copy({frame.data(load), 0, uniform ? 0 : 1}, {values[i], 0, 1}, 1, count,

@@ -16,7 +16,7 @@ Scope::Key key_of(const Instr& instr, const Type& type) {
 
 /// Whether an instruction is in bounds whatever the checks before it find, so that it may run early.
 bool is_always_safe(const Instr& instr, const Type& type) {
-  if (!type.static_size()) return false;
+  if (!type.static_size() || instr.op == Op::kGather) return false;
   const size_t tensors = instr.op == Op::kView ? 1 : instr.op == Op::kUpdate ? 2 : instr.operands.size();
   for (size_t i = 0; i < instr.operands.size(); ++i) {
     const Value* operand = instr.operands[i];
@@ -51,12 +51,9 @@ Instr& Builder::new_instr(Op op) {
 Value* Builder::new_value(Type type, Instr* def, int depth) {
   if (type.rank() > kMaxRank)
     fail(ErrorCode::kInvalidArgument, "rank {} is above the limit of {}", type.rank(), kMaxRank);
-  Value& value = program_->values.emplace_back();
-  value.id = static_cast<int>(program_->values.size()) - 1;
-  value.type = std::move(type);
-  value.def = def;
-  value.depth = depth;
-  return &value;
+  Value* value = program_->new_value(std::move(type), def);
+  value->depth = depth;
+  return value;
 }
 
 Expr Builder::scalar(DType dtype, Word word) {

@@ -8,10 +8,13 @@
 namespace eddyflow::ir {
 namespace {
 
-Expr reduce_chunks(Fn fn, Expr x, int axis, Expr chunks) {
+Expr count_chunks(Expr x, int axis) { return max(ceil_div(x.dim(axis), x.builder().index(kReductionChunk)), 1); }
+
+Expr reduce_chunks(Fn fn, Expr x, int axis, Expr chunks, Op op = Op::kReduce) {
   Type type = x.type();
   type.dims[axis] = chunks.value();
-  return x.builder().pure({.op = Op::kReduce, .fn = fn, .axis = axis, .operands = {x.value()}}, std::move(type));
+  if (op == Op::kLocate) type.dtype = int32;
+  return x.builder().pure({.op = op, .fn = fn, .axis = axis, .operands = {x.value()}}, std::move(type));
 }
 
 /// Reduces chunks, then chunks of those, and so on: a tree, which keeps long sums accurate. One
@@ -19,9 +22,7 @@ Expr reduce_chunks(Fn fn, Expr x, int axis, Expr chunks) {
 Expr reduce_axis(Fn fn, Expr x, int axis) {
   Builder& builder = x.builder();
   const Expr one = builder.index(1);
-  const auto level = [&](Expr y) {
-    return reduce_chunks(fn, y, axis, max(ceil_div(y.dim(axis), builder.index(kReductionChunk)), one));
-  };
+  const auto level = [&](Expr y) { return reduce_chunks(fn, y, axis, count_chunks(y, axis)); };
   if (x.dim(axis).known()) {
     x = level(x);
     if (x.dim(axis).is(one)) return x;
@@ -77,6 +78,25 @@ Expr reduce(Fn fn, Expr x, uint64_t axes) {
 }
 
 Expr reduce_all(Fn fn, Expr x) { return reshape(reduce(fn, x, ~uint64_t{0}), {}); }
+
+Expr locate(Fn fn, Expr x, int axis) {
+  Builder& builder = x.builder();
+  const Expr chunks = count_chunks(x, axis);
+  const Expr within = reduce_chunks(fn, x, axis, chunks, Op::kLocate);
+  Exprs dims = x.dims();
+  dims[axis] = builder.index(1);
+  const auto among_chunks = [&] {
+    const Expr numbers =
+        is_floating(x.dtype()) ? select(eq(x, x), x, builder.scalar(x.dtype(), identity_of(fn, x.dtype()))) : x;
+    const Expr best = reduce_chunks(fn, numbers, axis, chunks);
+    Exprs along(x.rank(), builder.index(1));
+    along[axis] = chunks;
+    const Expr positions = within + reshape(iota(chunks, int32), along) * kReductionChunk;
+    const Expr none = literal(positions, std::numeric_limits<int32_t>::max());
+    return reduce_axis(Fn::kMin, select(eq(best, reduce_axis(fn, best, axis)), positions, none), axis);
+  };
+  return choose(eq(chunks, 1), [&] { return reshape(within, dims); }, among_chunks, /*rare_else=*/true);
+}
 
 Expr sum_to(Expr x, const Exprs& dims) {
   const int extra = x.rank() - static_cast<int>(dims.size());

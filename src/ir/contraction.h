@@ -11,6 +11,8 @@ namespace eddyflow::ir {
 Expr reduce(Fn fn, Expr x, uint64_t axes);
 /// Reduces every axis, to a scalar.
 Expr reduce_all(Fn fn, Expr x);
+/// The int32 position of the first greatest or least element along `axis`, which stays. A NaN never wins.
+Expr locate(Fn fn, Expr x, int axis);
 /// Undoes a broadcast from `dims` by summing.
 Expr sum_to(Expr x, const Exprs& dims);
 

@@ -253,6 +253,11 @@ Expr resize(Expr x, const Exprs& dims) {
   return x.builder().pure({.op = Op::kResize, .operands = {x.value()}}, {.dtype = x.dtype(), .dims = values_of(dims)});
 }
 
+Expr elements(Expr x, Expr positions) {
+  return x.builder().pure({.op = Op::kGather, .operands = {x.value(), positions.value()}},
+                          {.dtype = x.dtype(), .dims = positions.type().dims});
+}
+
 Expr element(Expr x, int64_t position) {
   int budget = kFollowedSteps;
   return follow(x, position, budget);

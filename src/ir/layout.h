@@ -34,6 +34,8 @@ Expr reshape(Expr x, const Exprs& dims);
 Expr empty(Builder& builder, DType dtype, const Exprs& dims);
 /// As many of the elements of `x` as fit, followed by room for more.
 Expr resize(Expr x, const Exprs& dims);
+/// The elements at a tensor of row-major positions.
+Expr elements(Expr x, Expr positions);
 /// The element at a row-major position, as a scalar.
 Expr element(Expr x, int64_t position);
 

@@ -29,13 +29,19 @@ std::string describe(const Access& access) {
 std::string describe(const Kernel& kernel) {
   if (kernel.terms.empty()) return list(kernel.loads, [](const Access& load) { return describe(load); });
   const std::string terms = list(kernel.terms, [&](const Term& term) {
-    if (term.load != Term::kComputed) return describe(kernel.loads[term.load]);
-    const auto operands = std::span(term.operands).first(arity(term.fn.fn));
-    return fmt::format("{}({})", name_of(term.fn.fn), list(operands, [](int i) { return fmt::format("#{}", i); }));
+    const std::string inputs = list(term.inputs(), [](int i) { return fmt::format("#{}", i); });
+    if (term.load == Term::kComputed) return fmt::format("{}({})", name_of(term.fn.fn), inputs);
+    return term.gathers ? fmt::format("{}[{}]", name(kernel.loads[term.load].base), inputs)
+                        : describe(kernel.loads[term.load]);
   });
-  const std::string reduction =
-      kernel.reduction ? fmt::format(" {} over axis {}", name_of(kernel.reduction->fn), kernel.reduction->axis) : "";
-  return fmt::format("[{}] {{{}}}{} into {}", list(kernel.dims, name), terms, reduction, describe(kernel.store));
+  const std::string outputs = list(kernel.outputs, [&](const Output& output) {
+    const std::string reduction = output.reduction ? fmt::format("{}{} over axis {} of ", output.locates ? "Arg" : "",
+                                                                 name_of(*output.reduction), *kernel.axis)
+                                                   : "";
+    return fmt::format("{}#{} into {}", reduction, output.term,
+                       describe(kernel.stores[&output - kernel.outputs.data()]));
+  });
+  return fmt::format("[{}] {{{}}} {}", list(kernel.dims, name), terms, outputs);
 }
 
 std::string mnemonic(const Instr& instr) {
@@ -47,6 +53,8 @@ std::string mnemonic(const Instr& instr) {
     case Op::kResize: return "resize";
     case Op::kUpdate: return "update";
     case Op::kReduce: return fmt::format("reduce {} over axis {} ", name_of(instr.fn), instr.axis);
+    case Op::kLocate: return fmt::format("locate {} over axis {} ", name_of(instr.fn), instr.axis);
+    case Op::kGather: return "gather";
     case Op::kProduct: return "product";
     case Op::kKernel: return "kernel";
     case Op::kCheck: return fmt::format("check \"{}\" ", instr.text);

@@ -50,7 +50,7 @@ void for_each_use(const Instr& instr, absl::FunctionRef<void(Value*)> visit) {
     visit(load.base);
     visit_indices(load);
   }
-  visit_indices(instr.kernel->store);
+  std::ranges::for_each(instr.kernel->stores, visit_indices);
 }
 
 void for_each_instr(const Region& region, absl::FunctionRef<void(Instr&)> visit) {

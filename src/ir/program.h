@@ -82,9 +82,11 @@ enum class Op : uint8_t {
   kEmpty,    // (): elements yet to be written, or an empty box
   kResize,   // (x): x's leading elements, and any more yet to be written
   kUpdate,   // (base, x, offset, strides...): the base, with x written over a strided part
+  kGather,   // (base, positions): the base's elements at row-major positions
   kReduce,   // (x): fn over each chunk of `axis`
+  kLocate,   // (x): where in each chunk of `axis` the first greatest or least is, by fn. A NaN never is.
   kProduct,  // (a[batch, m, k], b[batch, k, n], perhaps the sums to go on from)
-  kKernel,   // a fused group of maps, views, and an update or reduction; (base) if it updates
+  kKernel,   // fused maps, views, updates and reductions; (the bases of its first results, which it updates)
   kCheck,    // (condition, details...): raises `text` unless the condition holds
   kCall,     // a routine of the runtime
   kIf,       // (condition); regions: then, else
@@ -117,26 +119,38 @@ using Access = BasicAccess<Value*, Value*>;
 struct Term {
   static constexpr int kComputed = -1;
   int load = kComputed;
+  /// A load at the positions that its operand gives.
+  bool gathers = false;
   TypedFn fn{};
   std::array<int, 3> operands{};
+
+  std::span<const int> inputs() const {
+    return std::span(operands).first(load == kComputed ? arity(fn.fn) : gathers ? 1 : 0);
+  }
 };
 
-/// Bounds the time to compile a kernel, and the interpreter's scratch memory.
+/// These bound the time to compile a kernel, and the interpreter's scratch memory.
 inline constexpr int kMaxFusedMaps = 32;
+inline constexpr int kMaxTerms = 3 * kMaxFusedMaps + 1;
 
-struct Reduction {
-  Fn fn;
-  int axis;
+/// A term that a kernel stores, or reduces and then stores.
+struct Output {
+  int term = 0;
+  std::optional<Fn> reduction;
+  /// Whether the reduction is that of a kLocate. A kernel has at most one such.
+  bool locates = false;
 };
 
-/// A loop nest over `dims` that stores, or reduces, its last term.
+/// A loop nest over `dims`.
 struct Kernel {
   Values dims;
   std::vector<Access> loads;
   std::vector<Term> terms;
-  std::optional<Reduction> reduction;
-  /// Its base is the instruction's result.
-  Access store;
+  std::vector<Output> outputs;
+  /// One for each output. Their bases are the instruction's results, and no two overlap.
+  std::vector<Access> stores;
+  /// The axis of every reduction.
+  std::optional<int> axis;
 };
 
 struct Region {
@@ -179,6 +193,10 @@ struct Program {
   Region body;
   std::deque<Value> values;
   std::deque<Instr> instrs;
+
+  Value* new_value(Type type, Instr* def) {
+    return &values.emplace_back(Value{.id = static_cast<int>(values.size()), .type = std::move(type), .def = def});
+  }
 };
 
 /// Visits the values that `instr` itself reads. Dimensions, and its regions, are left out.

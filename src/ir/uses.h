@@ -1,16 +1,23 @@
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
+
 #include "ir/program.h"
 
 namespace eddyflow::ir {
 
 /// Visits the values that `instr` reads, in its regions too. Dimensions are left out.
-inline void for_each_deep_use(const Instr& instr, absl::FunctionRef<void(Value*)> visit) {
-  for_each_use(instr, visit);
-  for (const Region& region : instr.regions) {
-    for (const Instr* inner : region.instrs) for_each_deep_use(*inner, visit);
-    for (Value* value : region.yields) visit(value);
-  }
-}
+void for_each_deep_use(const Instr& instr, absl::FunctionRef<void(Value*)> visit);
+/// The same with dimensions: all that must exist before `instr`, and some of what it makes itself.
+void for_each_needed(const Instr& instr, absl::FunctionRef<void(Value*)> visit);
+
+/// The first of `instrs`, and those of the others that depend on it.
+absl::flat_hash_set<const Instr*> dependents(std::span<Instr* const> instrs);
+
+/// Visits the operands whose buffers the results may take over. A later read turns that into a copy.
+void for_each_overwritten(const Instr& instr, absl::FunctionRef<void(Value*)> visit);
+
+/// How often each value is read or yielded, by its id.
+std::vector<int> count_uses(const Program& program);
 
 }  // namespace eddyflow::ir

@@ -66,6 +66,9 @@ class Verifier {
         return ensure(std::ssize(operands) == 2 + instr.result()->type.rank(), "a view has a stride for each axis");
       case Op::kUpdate:
         return ensure(std::ssize(operands) == 3 + operands[1]->type.rank(), "an update has a stride for each axis");
+      case Op::kGather:
+        return ensure(operands[1]->type.dims == instr.result()->type.dims, "a gather has its positions' shape");
+      case Op::kLocate:
       case Op::kReduce: return ensure(instr.axis < operands[0]->type.rank(), "a reduction's axis exists");
       case Op::kProduct: return ensure(instr.result()->type.rank() == 3, "a product is a batch of matrices");
       case Op::kCheck: return is_condition(operands[0]);

@@ -77,7 +77,27 @@ void copy(Strided from, Strided to, int64_t rows, int64_t columns) {
   }
 }
 
+template <class T, class Position>
+void gather(const std::byte* from, const std::byte* positions, std::byte* to, int64_t count) {
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; ++i)
+    reinterpret_cast<T*>(to)[i] = reinterpret_cast<const T*>(from)[reinterpret_cast<const Position*>(positions)[i]];
+}
+
+template <class Position>
+auto gather_of(int element_size) {
+  return element_size == 4   ? gather<uint32_t, Position>
+         : element_size == 8 ? gather<uint64_t, Position>
+                             : gather<uint8_t, Position>;
+}
+
 }  // namespace
+
+void gather_elements(const std::byte* from, const std::byte* positions, int position_size, std::byte* to, int64_t count,
+                     int element_size) {
+  (position_size == 4 ? gather_of<int32_t>(element_size) : gather_of<int64_t>(element_size))(from, positions, to,
+                                                                                             count);
+}
 
 void strided_copy(Strided from, Strided to, int64_t rows, int64_t columns, int element_size) {
   if (columns == 0) return;

@@ -14,4 +14,8 @@ struct Strided {
 
 void strided_copy(Strided from, Strided to, int64_t rows, int64_t columns, int element_size);
 
+/// Copies the elements at `count` positions, which are int32 or int64.
+void gather_elements(const std::byte* from, const std::byte* positions, int position_size, std::byte* to, int64_t count,
+                     int element_size);
+
 }  // namespace eddyflow::kernels

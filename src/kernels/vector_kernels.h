@@ -10,6 +10,14 @@ using MapFunction = void (*)(const void* a, const void* b, const void* c, void* 
 /// Reduces each of `rows` contiguous rows of `length` elements, in the order that fn.h states.
 using ReduceFunction = void (*)(const void* in, int64_t rows, int64_t length, Word identity, void* out);
 
+/// Where the first greatest, or least, element is.
+struct LocateFunctions {
+  /// In each of `rows` contiguous rows of `length` elements.
+  void (*along)(const void* in, int64_t rows, int64_t length, Word identity, int32_t* out);
+  /// In each column, given the best of the rows before. The rows are numbered from `first`.
+  void (*across)(const void* in, int32_t first, int64_t rows, int64_t columns, void* best, int32_t* out);
+};
+
 /// out[rows, columns] = a[rows, depth] * b[depth, columns], added to `out` if `resume` is set.
 /// Strides count elements; `b` and `out` have contiguous rows.
 struct ProductBlock {
@@ -46,6 +54,7 @@ struct VectorKernels {
   int vector_bytes;
   MapFunction (*map)(TypedFn);
   ReduceFunction (*reduce)(Fn, DType);
+  LocateFunctions (*locate)(Fn, DType);
   ProductFunction (*product)(DType);
   PackFunction pack;
   PoolFunction pool;

@@ -138,15 +138,9 @@ void add_arg_reduction(const char* name, Fn fn) {
         if (dtype != int32 && dtype != int64) fail(ErrorCode::kType, "output_type must be int32 or int64");
         require_at_run_time(x.dim(axis) > 0, "axis {} of shape {} is empty", {axis, x.dims()});
         if (x.dtype() == boolean) x = cast(x, uint8);
-        // A NaN never wins, and the first of equals does.
-        if (is_floating(x.dtype())) x = select(eq(x, x), x, l.builder.scalar(x.dtype(), identity_of(fn, x.dtype())));
-        Exprs along(x.rank(), l.builder.index(1));
-        along[axis] = x.dim(axis);
         require_at_run_time(x.dim(axis) <= std::numeric_limits<int32_t>::max(),
                             "an axis of {} elements is not implemented", {x.dim(axis)}, ErrorCode::kUnimplemented);
-        const Expr none = cast(x.dim(axis), int32);
-        const Expr positions = select(eq(x, reduce(fn, x, 1U << axis)), reshape(iota(x.dim(axis), int32), along), none);
-        l.out(cast(remove_axis(reduce(Fn::kMin, positions, 1U << axis), axis), dtype));
+        l.out(cast(remove_axis(locate(fn, x, axis), axis), dtype));
       });
 }
 

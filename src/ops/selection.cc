@@ -4,7 +4,9 @@
 #include <fmt/format.h>
 
 #include <numeric>
+#include <ranges>
 
+#include "ir/control.h"
 #include "kernels/threads.h"
 #include "kernels/vector_kernels.h"
 
@@ -106,49 +108,28 @@ bool all_below(std::span<Index> indices, int64_t length) {
   return outside == 0 && std::ranges::all_of(indices, [&](Unsigned index) { return index < limit; });
 }
 
-/// Calls `visit(indices)` if they pick single elements of a vector, and are all in range. That takes no list of rows.
-template <class Visit>
-bool with_elements(const Dims& table, const ArrayView& all, Selection::Axes axes, Visit visit) {
-  if (table.size() != 1 || axes.depth != 1 || axes.batched) return false;
+/// Adds to single elements of a vector, if all the indices are in range. That takes no list of rows.
+bool add_elements(Call& call, Selection::Axes axes) {
+  const Dims dims = call.view(0).dims;
+  const ArrayView terms = call.view(3);
+  if (!is_floating(terms.dtype) || dims.size() != 1 || axes.depth != 1 || axes.batched) return false;
   const auto run = [&]<class Index>(std::span<Index> indices) {
-    if (!all_below(indices, table[0])) return false;
-    visit(indices);
+    if (!all_below(indices, dims[0])) return false;
+    const auto add = [&]<class T>(std::span<T> sums) {
+      const T* term = terms.elements<T>().data();
+#pragma GCC unroll 4
+      for (const Index index : indices) sums[index] += *term++;
+    };
+    const ArrayView table = call.inherit(0, 0);
+    table.dtype == float32 ? add(table.elements<float>()) : add(table.elements<double>());
     return true;
   };
-  return all.dtype == int32 ? run(all.elements<int32_t>()) : run(all.elements<int64_t>());
-}
-
-bool gather_elements(Call& call, const ArrayView& table, Selection::Axes axes) {
-  return size_of(table.dtype) > 1 && with_elements(table.dims, call.view(1), axes, [&](auto indices) {
-           std::byte* const out = call.allocate(0).bytes;
-           with_size(size_of(table.dtype), [&](auto size) {
-             const auto copy = [=, from = table.bytes](int64_t begin, int64_t end) {
-               std::byte* to = out + begin * size;
-#pragma GCC unroll 4
-               for (const int64_t index : indices.subspan(begin, end - begin))
-                 std::memcpy(std::exchange(to, to + size), from + index * size, size);
-             };
-             kernels::parallel_for(std::ssize(indices), std::ssize(indices) / 2, copy);
-           });
-         });
-}
-
-bool add_elements(Call& call, Selection::Axes axes) {
-  const ArrayView terms = call.view(3);
-  return is_floating(terms.dtype) && with_elements(call.view(0).dims, call.view(1), axes, [&](auto indices) {
-           const auto add = [&]<class T>(std::span<T> sums) {
-             const T* term = terms.elements<T>().data();
-#pragma GCC unroll 4
-             for (const auto index : indices) sums[index] += *term++;
-           };
-           const ArrayView table = call.inherit(0, 0);
-           table.dtype == float32 ? add(table.elements<float>()) : add(table.elements<double>());
-         });
+  const ArrayView indices = call.view(1);
+  return indices.dtype == int32 ? run(indices.elements<int32_t>()) : run(indices.elements<int64_t>());
 }
 
 void run_gather(Call& call, Selection::Axes axes, bool last_only) {
   const ArrayView table = call.view(0);
-  if (!last_only && gather_elements(call, table, axes)) return;
   const Rows found = locate(call, table.dims, axes);
   const ArrayView out = call.allocate(0);
   if (out.size() == 0) return;
@@ -258,6 +239,42 @@ Exprs Selection::stacked_dims(int64_t count) const {
   return dims;
 }
 
+Expr Selection::gather_elements() const {
+  ir::Builder& builder = table_.builder();
+  const Expr coordinates = reshape(indices_, {count_, builder.index(axes_.depth)});
+  // One coordinate is a position already. Several could overflow theirs.
+  const DType dtype = axes_.depth == 1 ? indices_.dtype() : int64;
+  Expr valid = builder.truth(true);
+  Expr positions;
+  for (int axis = 0; axis < axes_.depth; ++axis) {
+    const Expr index = view(coordinates, Window::whole(coordinates).pick(1, builder.index(axis)));
+    valid = valid & (reduce_all(Fn::kMin, index) >= 0) & (cast(reduce_all(Fn::kMax, index), int64) < table_.dim(axis));
+    positions = positions ? positions * table_.dim(axis) + cast(index, dtype) : cast(index, dtype);
+  }
+  const auto complain = [&] {
+    const Expr limits = size_vector(builder, table_.dims(), int64);
+    const Expr wide = cast(coordinates, int64);
+    const auto at = [](Expr vector, Expr index) { return view(vector, Window::whole(vector).pick(0, index)); };
+    const Exprs flat{size_of(wide)};
+    const Expr first =
+        cast(element(ir::locate(Fn::kMax, reshape(cast((wide < 0) | (wide >= limits), uint8), flat), 0), 0), int64);
+    Exprs place = indices_.dims();
+    Expr rest = first;
+    for (Expr& coordinate : place | std::views::reverse) {
+      const Expr size = std::exchange(coordinate, map(Fn::kFloorMod, rest, coordinate));
+      rest = rest / size;
+    }
+    ir::Detail subscript(place);
+    std::erase(subscript.text, ' ');
+    require_at_run_time(
+        valid, "indices{} = {} is not in [0, {})",
+        {subscript, at(reshape(wide, flat), first), at(limits, map(Fn::kFloorMod, first, limits.dim(0)))});
+    return valid;
+  };
+  ir::choose(valid, [&] { return valid; }, complain, /*rare_else=*/true);
+  return elements(table_, reshape(positions, dims_));
+}
+
 Expr Selection::gather(bool last_only) const {
   last_only &= count_.known() != 1;
   Exprs parts;
@@ -267,6 +284,7 @@ Expr Selection::gather(bool last_only) const {
     for (Expr& part : parts) part = insert_axis(part, axes_.axis);
     return reshape(concat(parts, axes_.axis), dims_);
   }
+  if (!last_only && axes_.depth == table_.rank() && axes_.depth > 0) return gather_elements();
   return table_.builder().call("gather", Effect::kNone, {table_, indices_, count_},
                                {{.dtype = table_.dtype(), .dims = values_of(dims_)}},
                                [axes = axes_, last_only](Call& call) { run_gather(call, axes, last_only); })[0];

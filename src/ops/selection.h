@@ -34,6 +34,8 @@ class Selection {
   Selection(Expr table, Expr indices, Exprs outer, Axes axes);
   /// The slices as checked windows, if they are few enough to be compiled one by one.
   std::vector<Window> windows() const;
+  /// For slices that are single elements, which a kernel can read by itself.
+  Expr gather_elements() const;
   Exprs stacked_dims(int64_t count) const;
 
   Expr table_;

@@ -25,6 +25,7 @@ class Liveness {
     std::erase_if(region.instrs, [&](const Instr* instr) { return !instrs_.contains(instr); });
     for (Instr* instr : region.instrs) {
       if (!instr->regions.empty()) drop_dead_results(*instr);
+      if (instr->op == Op::kKernel) drop_dead_outputs(*instr);
       for (Region& inner : instr->regions) sweep(inner);
     }
   }
@@ -41,7 +42,9 @@ class Liveness {
     if (instr.op == Op::kLoop) return mark(instr.regions[0].yields[0]);
     for_each_use(instr, [&](Value* value) { mark(value); });
     if (instr.op == Op::kIf) return;
-    for (Value* result : instr.results) mark(result);
+    for (Value* result :
+         std::span(instr.results).first(instr.op == Op::kKernel ? instr.operands.size() : instr.results.size()))
+      mark(result);
   }
 
   bool mark_effects(const Region& region) {
@@ -65,6 +68,16 @@ class Liveness {
       for (const ir::Values* values : {&def.operands, &def.params, &def.results, &def.regions[1].yields}) {
         mark((*values)[value.index]);
       }
+    }
+  }
+
+  void drop_dead_outputs(Instr& instr) const {
+    ir::Kernel& kernel = *instr.kernel;
+    for (auto i = std::ssize(kernel.stores); i-- > 0;) {
+      if (values_[kernel.stores[i].base->id]) continue;
+      instr.results.erase(std::ranges::find(instr.results, kernel.stores[i].base));
+      kernel.stores.erase(kernel.stores.begin() + i);
+      kernel.outputs.erase(kernel.outputs.begin() + i);
     }
   }
 

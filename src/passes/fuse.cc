@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "ir/uses.h"
 #include "passes/passes.h"
 
 namespace eddyflow::passes {
@@ -23,7 +24,7 @@ bool is_uniform(std::span<Value* const> strides) {
 /// Whether a kernel does this instruction's work. Scalars need none.
 bool needs_kernel(const Instr& instr) {
   if (instr.op == Op::kMap || instr.op == Op::kView) return instr.result()->type.rank() > 0;
-  return instr.op == Op::kReduce || instr.op == Op::kUpdate || instr.op == Op::kProduct;
+  return instr.op >= Op::kUpdate && instr.op <= Op::kProduct;
 }
 
 /// The operand that a kernel's result starts out as, or null.
@@ -32,16 +33,10 @@ Value* base_of(const Instr& instr) {
   return instr.op == Op::kUpdate ? instr.operands[0] : nullptr;
 }
 
-/// The operand whose buffer the result may take over, or null.
-const Value* overwritten_by(const Instr& instr) {
-  const bool inherits = instr.op == Op::kCall && !instr.operands.empty() && !instr.results.empty() &&
-                        instr.result()->type == instr.operands[0]->type;
-  return inherits || instr.op == Op::kResize ? instr.operands[0] : base_of(instr);
-}
-
 class Fuser {
  public:
-  explicit Fuser(ir::Program& program) : facts_(program.values.size()) {
+  explicit Fuser(ir::Program& program)
+      : zero_(program.new_value({.dtype = int64}, nullptr)), facts_(program.values.size()) {
     survey(program.body);
     const std::vector<Facts> surveyed = facts_;
     group(program.body);
@@ -85,9 +80,11 @@ class Fuser {
         facts(result).region = &region;
         facts(result).epoch = epoch_;
       }
-      if (const Value* base = overwritten_by(*instr)) facts(base).overwritten = true;
+      for_each_overwritten(*instr, [&](const Value* base) { facts(base).overwritten = true; });
       if (instr->op == Op::kView) {
         facts(instr->result()).flat = is_uniform(std::span(instr->operands).subspan(2));
+      } else if (instr->op == Op::kGather) {
+        facts(instr->result()).flat = facts(instr->operands[1]).flat;
       } else if (instr->op == Op::kMap) {
         facts(instr->result()).flat =
             std::ranges::all_of(instr->operands, [&](const Value* x) { return facts(x).flat; });
@@ -100,9 +97,10 @@ class Fuser {
     const std::vector<Facts> grouped = std::exchange(facts_, surveyed);
     bool any = false;
     for_each_instr(body, [&](const Instr& instr) {
-      if (instr.op != Op::kMap) return;
+      if (instr.op != Op::kMap && instr.op != Op::kGather) return;
       Facts& own = facts(instr.result());
-      own.flat = std::ranges::all_of(instr.operands, [&](const Value* x) { return facts(x).flat; });
+      own.flat = std::ranges::all_of(std::span(instr.operands).subspan(instr.op == Op::kGather ? 1 : 0),
+                                     [&](const Value* x) { return facts(x).flat; });
       if (own.flat || !grouped[instr.result()->id].shared) return;
       any = own.flat = own.shared = true;
     });
@@ -111,12 +109,13 @@ class Fuser {
   }
 
   bool can_absorb(const Instr& instr) {
-    if (instr.op != Op::kMap && instr.op != Op::kReshape) return false;
+    if (instr.op != Op::kMap && instr.op != Op::kGather && instr.op != Op::kReshape) return false;
     const Facts& own = facts(instr.result());
     if (own.shared || own.reader == nullptr || instr.result()->type.rank() == 0) return false;
     const Facts& reader = facts(own.reader);
     if (reader.region != own.region) return false;
     if (instr.op == Op::kReshape) return is(instr.operands[0], Op::kMap) && facts(instr.operands[0]).flat;
+    if (instr.op == Op::kGather && (own.epoch != reader.epoch || facts(instr.operands[0]).overwritten)) return false;
     return reader.fused_maps < ir::kMaxFusedMaps;
   }
 
@@ -129,14 +128,14 @@ class Fuser {
       if (can_absorb(*instr)) {
         facts(instr->result()).absorbed = true;
         root = facts(instr->result()).reader;
-        facts(root).fused_maps += instr->op == Op::kMap ? 1 : 0;
+        facts(root).fused_maps += instr->op == Op::kReshape ? 0 : 1;
       }
       for (const Value* operand : instr->operands) {
         Facts& used = facts(operand);
         used.shared |= root == nullptr || (used.reader != nullptr && used.reader != root);
         used.reader = root;
       }
-      if (instr->op == Op::kUpdate) facts(instr->operands[0]).shared = true;
+      if (instr->op == Op::kUpdate || instr->op == Op::kGather) facts(instr->operands[0]).shared = true;
     }
   }
 
@@ -174,9 +173,12 @@ class Fuser {
       for (size_t i = 0; i < operands.size(); ++i) made.operands[i] = term(operands[i], root, kernel);
       made.fn = {value->def->fn, operands.back()->type.dtype, value->type.dtype};
     } else {
+      made.gathers = inside && is(value, Op::kGather);
+      if (made.gathers) made.operands[0] = term(value->def->operands[1], root, kernel);
       made.load = static_cast<int>(kernel.loads.size());
       made.fn.result = value->type.dtype;
-      kernel.loads.push_back(access(value, root));
+      kernel.loads.push_back(made.gathers ? Access{value->def->operands[0], Layout::kUniform, zero_}
+                                          : access(value, root));
     }
     kernel.terms.push_back(made);
     return terms_[value] = static_cast<int>(kernel.terms.size()) - 1;
@@ -184,7 +186,6 @@ class Fuser {
 
   std::unique_ptr<ir::Kernel> build(const Instr& root) {
     auto kernel = std::make_unique<ir::Kernel>();
-    kernel->store.base = root.result();
     if (root.op == Op::kProduct) {
       kernel->dims = root.operands[0]->type.dims;
       kernel->dims.push_back(root.result()->type.dims[2]);
@@ -192,19 +193,23 @@ class Fuser {
       return kernel;
     }
     Value* computed = root.result();
-    if (root.op == Op::kReduce) {
+    ir::Output& output = kernel->outputs.emplace_back();
+    kernel->stores = {{.base = root.result()}};
+    if (root.op == Op::kReduce || root.op == Op::kLocate) {
       computed = root.operands[0];
-      kernel->reduction = {root.fn, root.axis};
+      output = {.reduction = root.fn, .locates = root.op == Op::kLocate};
+      kernel->axis = root.axis;
     } else if (root.op == Op::kUpdate) {
       computed = root.operands[1];
-      kernel->store = strided(root.result(), std::span(root.operands).subspan(2));
+      kernel->stores = {strided(root.result(), std::span(root.operands).subspan(2))};
     }
     kernel->dims = computed->type.dims;
     terms_.clear();
-    term(computed, root, *kernel);
+    output.term = term(computed, root, *kernel);
     return kernel;
   }
 
+  Value* zero_;
   std::vector<Facts> facts_;
   absl::flat_hash_map<const Value*, int> terms_;
   int epoch_ = 0;

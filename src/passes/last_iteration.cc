@@ -43,7 +43,7 @@ void add_uses(const Instr& instr, ValueSet& used) {
 ValueSet changed_in_place(const ir::Region& body) {
   ValueSet values;
   for_each_instr(body, [&](const Instr& instr) {
-    if (instr.op == Op::kMap || instr.op == Op::kView || instr.op == Op::kReduce || instr.op == Op::kReshape) return;
+    if (instr.op <= Op::kReshape || (instr.op >= Op::kGather && instr.op <= Op::kLocate)) return;
     if (instr.op == Op::kCall) values.insert(instr.results.begin(), instr.results.end());
     values.insert(instr.operands.begin() + (instr.op == Op::kProduct ? 2 : 0), instr.operands.end());
   });

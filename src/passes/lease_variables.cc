@@ -58,8 +58,10 @@ class Survey {
       case Op::kLoop: suits_ = false; return;
       case Op::kCall: return visit_call(instr);
       case Op::kMap:
+      case Op::kGather:
       case Op::kView: return spend(instr.result());
       case Op::kUpdate: return spend(instr.operands[1]);
+      case Op::kLocate:
       case Op::kReduce: return spend(instr.operands[0]);
       case Op::kProduct:
         return spend(instr.operands[0], (instr.result()->type.dims[2]->known().value_or(kMaxWork) + 7) / 8);

@@ -1,5 +1,6 @@
 #include "ir/copier.h"
 #include "ir/layout.h"
+#include "ir/uses.h"
 #include "passes/passes.h"
 
 namespace eddyflow::passes {
@@ -24,17 +25,6 @@ bool takes_columns(const Instr& view) {
   return start && width && columns && *width > 1 && *start >= 0 && *start + *width <= *columns &&
          whole[0]->known() == 1 && part[0] == whole[1] && (part[0]->known() == 1 || view.operands[2] == whole[2]) &&
          view.operands[3]->known() == 1;
-}
-
-std::vector<int> count_uses(const ir::Program& program) {
-  std::vector<int> uses(program.values.size());
-  for_each_instr(program.body, [&](const Instr& instr) {
-    for (const Value* operand : instr.operands) ++uses[operand->id];
-    for (const ir::Region& region : instr.regions) {
-      for (const Value* value : region.yields) ++uses[value->id];
-    }
-  });
-  return uses;
 }
 
 class Narrower final : public ir::Copier {

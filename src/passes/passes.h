@@ -37,4 +37,8 @@ void fuse(ir::Program& program);
 /// need not be copied. It expects fused code with nothing dead.
 void split_joins(ir::Program& program);
 
+/// Makes one kernel of those that run over the same elements, so that what they share is read once, and what one
+/// hands to another need not be stored. It expects fused code with nothing dead.
+void merge_kernels(ir::Program& program);
+
 }  // namespace eddyflow::passes

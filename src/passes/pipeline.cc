@@ -25,6 +25,8 @@ void optimize(std::unique_ptr<ir::Program>& program) {
   eliminate_dead_code(*program);
   split_joins(*program);
   eliminate_dead_code(*program);
+  merge_kernels(*program);
+  eliminate_dead_code(*program);
   report("fusion");
 }
 

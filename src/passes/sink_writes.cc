@@ -1,5 +1,4 @@
 #include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
 
 #include "ir/uses.h"
 #include "passes/passes.h"
@@ -21,19 +20,11 @@ bool is_pure_write(const Instr& instr) {
 void sink_past(std::span<Instr*> instrs, const Instr* reader) {
   const auto last = std::ranges::find(instrs, reader);
   if (last == instrs.end()) return;
-  absl::flat_hash_set<const Instr*> moved{instrs[0]};
-  for (const Instr* instr : std::span(instrs.begin() + 1, last + 1)) {
-    bool depends = false;
-    const auto consider = [&](const Value* value) { depends |= moved.contains(value->def); };
-    for_each_deep_use(*instr, consider);
-    for (const Value* result : instr->results) std::ranges::for_each(result->type.dims, consider);
-    // The sizes inside a loop or branch are not among its uses.
-    depends |= !instr->regions.empty() &&
-               std::ranges::any_of(moved, [](const Instr* earlier) { return !is_pure_write(*earlier); });
-    if (!depends) continue;
-    if (instr == reader || instr->effect != ir::Effect::kNone || !instr->regions.empty()) return;
-    moved.insert(instr);
-  }
+  const auto moved = ir::dependents({instrs.begin(), last + 1});
+  const auto must_stay = [&](const Instr* instr) {
+    return instr == reader || instr->effect != ir::Effect::kNone || !instr->regions.empty();
+  };
+  if (std::ranges::any_of(moved, must_stay)) return;
   std::stable_partition(instrs.begin(), last + 1, [&](const Instr* instr) { return !moved.contains(instr); });
 }
 

@@ -89,7 +89,7 @@ std::vector<Piece> pieces_of(const Value* joined) {
   for (; def != nullptr && def->op == Op::kKernel && def->operands.size() == 1; def = def->operands[0]->def) {
     const auto sizes = known(def->kernel->dims);
     if (!sizes || def->kernel->terms.size() > 1) return {};
-    const auto corner = corner_of(def->kernel->store, *sizes, *whole);
+    const auto corner = corner_of(def->kernel->stores[0], *sizes, *whole);
     const auto source = strides_of(def->kernel->loads[0], *sizes);
     if (!corner || !source) return {};
     pieces.push_back({*corner, *sizes, *source});
@@ -144,16 +144,11 @@ class Splitter {
     if (entry->second != reader) entry->second = nullptr;
   }
 
-  Value* new_value(ir::Type type, Instr* def) {
-    return &program_.values.emplace_back(
-        Value{.id = static_cast<int>(program_.values.size()), .type = std::move(type), .def = def});
-  }
-
   ir::Values constants(const Numbers& numbers) {
     ir::Values values;
     for (const int64_t number : numbers) {
       Value*& value = constants_[number];
-      if (value == nullptr) (value = new_value({.dtype = int64}, nullptr))->word = to_word(number);
+      if (value == nullptr) (value = program_.new_value({.dtype = int64}, nullptr))->word = to_word(number);
       values.push_back(value);
     }
     return values;
@@ -177,7 +172,8 @@ class Splitter {
   /// Appends to `before` a kernel for each box but the last, which `instr` itself becomes.
   void split(Instr& instr, std::vector<Instr*>& before, absl::FunctionRef<bool(const Value*)> is_fresh) {
     const auto dims = known(instr.kernel->dims);
-    if (!dims || instr.kernel->reduction || instr.result()->type.static_size() < kMinElements) return;
+    if (!dims || instr.kernel->axis || instr.result()->type.static_size() < kMinElements) return;
+    if (std::ranges::any_of(instr.kernel->terms, &ir::Term::gathers)) return;
     std::vector<Read> reads;
     std::vector<std::set<int64_t>> cuts;
     for (const int64_t size : *dims) cuts.push_back({0, size});
@@ -203,17 +199,17 @@ class Splitter {
     const ir::Kernel whole = std::move(*instr.kernel);
     Instr* last = &program_.instrs.emplace_back(Instr{.op = Op::kEmpty, .site = instr.site});
     for (const Piece& box : boxes) {
-      last->results = {new_value(instr.result()->type, last)};
+      last->results = {program_.new_value(instr.result()->type, last)};
       before.push_back(last);
       last =
           &box == &boxes.back() ? &instr : &program_.instrs.emplace_back(Instr{.op = Op::kKernel, .site = instr.site});
       last->operands = before.back()->results;
-      last->kernel = std::make_unique<ir::Kernel>(ir::Kernel{constants(box.sizes), {}, whole.terms});
+      last->kernel = std::make_unique<ir::Kernel>(ir::Kernel{constants(box.sizes), {}, whole.terms, whole.outputs});
       for (const Read& read : reads) last->kernel->loads.push_back(access(read, box.corner));
-      last->kernel->store = access(Strides{nullptr, 0, row_major(*dims)}, box.corner);
+      last->kernel->stores = {access(Strides{nullptr, 0, row_major(*dims)}, box.corner)};
     }
     for (Instr* made = &instr; made->op == Op::kKernel; made = made->operands[0]->def)
-      made->kernel->store.base = made->result();
+      made->kernel->stores[0].base = made->result();
   }
 
   /// None if they are too many.

@@ -54,9 +54,11 @@ class Analysis {
       if (load.layout == ir::Layout::kDense) return true;
       return !tensors_.contains(load.base.slot) && (load.layout == ir::Layout::kUniform || is_row_major(load));
     };
-    const Access& store = kernel.accesses.back();
-    return !kernel.reduction && kernel.dims == dims_ && store.layout == ir::Layout::kDense &&
-           std::ranges::all_of(kernel.accesses, is_readable) && make(store.base);
+    return !kernel.axis && kernel.dims == dims_ && std::ranges::none_of(kernel.terms, &ir::Term::gathers) &&
+           std::ranges::all_of(kernel.accesses, is_readable) &&
+           std::ranges::all_of(kernel.stores(), [&](const Access& store) {
+             return store.layout == ir::Layout::kDense && make(store.base);
+           });
   }
 
   bool is_row_major(const Access& access) const {

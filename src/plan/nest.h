@@ -32,7 +32,7 @@ absl::InlinedVector<Size, 4> strides_of(const Access& access, const Slots& dims,
 template <class Size>
 struct Nest {
   absl::InlinedVector<NestAxis<Size>, 3> outer;
-  /// The reduced axis, if there is one. The store's stride on it leads to the next chunk.
+  /// The reduced axis, if there is one. The stride of a reduction's store on it leads to the next chunk.
   std::optional<NestAxis<Size>> reduced;
   /// The innermost axis that is kept. A reduction over the last axis has none.
   std::optional<NestAxis<Size>> inner;
@@ -41,11 +41,12 @@ struct Nest {
   template <class Read>
   Nest(const Kernel& kernel, Read&& read) {
     const int rank = static_cast<int>(kernel.dims.size());
-    const int reduced_axis = kernel.reduction ? kernel.reduction->axis : -1;
+    const int reduced_axis = kernel.axis.value_or(-1);
     absl::InlinedVector<NestAxis<Size>, 4> axes;
     for (const Slot dim : kernel.dims) axes.push_back({read(dim), {}});
-    for (const Access& access : kernel.accesses) {
-      const bool reduced_store = kernel.reduction && &access == &kernel.accesses.back();
+    for (size_t i = 0; i < kernel.accesses.size(); ++i) {
+      const Access& access = kernel.accesses[i];
+      const bool reduced_store = i >= kernel.loads() && kernel.outputs[i - kernel.loads()].reduction;
       const auto strides = strides_of<Size>(access, reduced_store ? access.base.dims : kernel.dims, read);
       for (int axis = 0; axis < rank; ++axis) axes[axis].strides.push_back(strides[axis]);
     }

@@ -78,10 +78,11 @@ struct Release {
 
 struct Kernel {
   Slots dims;
-  /// The loads, then the store.
+  /// The loads, then a store for each output.
   std::vector<Access> accesses;
   std::vector<ir::Term> terms;
-  std::optional<ir::Reduction> reduction;
+  std::vector<ir::Output> outputs;
+  std::optional<int> axis;
   /// For each term, the interpreter's scratch block. Terms that are never live together share one.
   std::vector<int> scratch;
   /// About how many simple operations one element costs.
@@ -90,6 +91,12 @@ struct Kernel {
   int net_cost;
   /// From this many elements on, the tensors fit no core's own cache, so sharing them costs nothing.
   int64_t uncached_elements;
+
+  size_t loads() const { return accesses.size() - outputs.size(); }
+  std::span<const Access> stores() const { return std::span(accesses).last(outputs.size()); }
+  /// The access that stores one of the outputs.
+  size_t store_of(const ir::Output& output) const { return loads() + (&output - outputs.data()); }
+  bool is_copy() const { return terms.size() == 1 && outputs.size() == 1 && !axis; }
 };
 
 struct Product {

@@ -15,24 +15,23 @@ using ir::Instr;
 using ir::Op;
 using ir::Value;
 constexpr int kCostOfMovingCores = 8;
+constexpr int kCostOfGathering = 16;
 constexpr int64_t kCachedElements = int64_t{1} << 18;
 
 using Owned = std::vector<const Value*>;
 
-/// Visits the uses of an instruction and of everything inside it.
 int cost_of(Fn fn) {
   if (fn == Fn::kPow || fn == Fn::kFloorMod || fn == Fn::kErf) return 64;
   if (fn == Fn::kDiv || fn == Fn::kSqrt || fn == Fn::kFloorDiv) return 4;
   return fn >= Fn::kExp && fn <= Fn::kCos ? 16 : 1;
 }
 
-std::vector<int> assign_scratch(const std::vector<ir::Term>& terms) {
-  const auto operands_of = [](const ir::Term& term) {
-    return std::span(term.operands).first(term.load == ir::Term::kComputed ? arity(term.fn.fn) : 0);
-  };
+std::vector<int> assign_scratch(const ir::Kernel& kernel) {
+  const std::vector<ir::Term>& terms = kernel.terms;
   std::vector<int> uses(terms.size());
+  for (const ir::Output& output : kernel.outputs) ++uses[output.term];
   for (const ir::Term& term : terms) {
-    for (const int operand : operands_of(term)) ++uses[operand];
+    for (const int operand : term.inputs()) ++uses[operand];
   }
   std::vector<int> scratch;
   std::vector<int> free;
@@ -42,7 +41,7 @@ std::vector<int> assign_scratch(const std::vector<ir::Term>& terms) {
     if (term.load != ir::Term::kComputed || free.empty()) free.push_back(count++);
     scratch.push_back(free.back());
     free.pop_back();
-    for (const int operand : operands_of(term)) {
+    for (const int operand : term.inputs()) {
       if (--uses[operand] == 0 && terms[operand].load == ir::Term::kComputed) free.push_back(scratch[operand]);
     }
   }
@@ -148,32 +147,47 @@ class BlockPlanner {
     if (layout_.kind(value) == Place::Kind::kBuffer) emit(Allocate{layout_.place(value), donor});
   }
 
-  /// Makes the result a writable version of the first operand.
-  void take_over(const Instr& instr) {
-    const Value* base = instr.operands[0];
-    const Place result = layout_.place(instr.result());
+  /// Makes a result a writable version of the operand of the same index.
+  void take_over(const Instr& instr, size_t index = 0) {
+    const Value* base = instr.operands[index];
+    const Place result = layout_.place(instr.results[index]);
     move(base, result, is_final_use(base, instr));
     if (!result.is_inline()) emit(Reserve{result, layout_.slots(base->type.dims)});
   }
 
-  Slot find_donor(const Instr& instr) const {
-    if (instr.kernel->reduction) return kNoSlot;
-    for (const ir::Access& load : instr.kernel->loads) {
-      if (load.layout == ir::Layout::kDense && load.base->type.dtype == instr.result()->type.dtype &&
-          is_final_use(load.base, instr)) {
-        return layout_.slot(load.base);
+  /// A tensor that dies in the kernel, and of which each element has been used when `result`'s is ready.
+  const Value* find_donor(const Instr& instr, const Value* result, const Owned& taken) const {
+    const ir::Kernel& kernel = *instr.kernel;
+    const ir::Output& output =
+        kernel.outputs[std::ranges::find(kernel.stores, result, &ir::Access::base) - kernel.stores.begin()];
+    for (int i = 0; !output.reduction && i <= output.term; ++i) {
+      if (!kernel.terms[i].inputs().empty()) continue;
+      const ir::Access& load = kernel.loads[kernel.terms[i].load];
+      const auto reads_it = [&](const ir::Term& later) { return std::ranges::count(later.inputs(), i) > 0; };
+      if (load.layout == ir::Layout::kDense && load.base->type.dtype == result->type.dtype &&
+          is_final_use(load.base, instr) && std::ranges::count(taken, load.base) == 0 &&
+          std::ranges::none_of(std::span(kernel.terms).subspan(output.term + 1), reads_it) &&
+          std::ranges::none_of(kernel.outputs,
+                               [&](const ir::Output& other) { return &other != &output && other.term == i; })) {
+        return load.base;
       }
     }
-    return kNoSlot;
+    return nullptr;
   }
 
   void kernel(const Instr& instr) {
     const ir::Kernel& from = *instr.kernel;
-    instr.operands.empty() ? allocate(instr.result(), find_donor(instr)) : take_over(instr);
-    Kernel made{layout_.slots(from.dims), {}, from.terms, from.reduction, assign_scratch(from.terms), 0};
+    for (size_t i = 0; i < instr.operands.size(); ++i) take_over(instr, i);
+    Owned donors;
+    for (const Value* result : std::span(instr.results).subspan(instr.operands.size())) {
+      const Value* donor = donors.emplace_back(is_reference(result) ? find_donor(instr, result, donors) : nullptr);
+      allocate(result, donor == nullptr ? kNoSlot : layout_.slot(donor));
+    }
+    Kernel made{layout_.slots(from.dims), {}, from.terms, from.outputs, from.axis, assign_scratch(from), 0};
     for (const ir::Access& load : from.loads) made.accesses.push_back(access(load));
-    made.accesses.push_back(access(from.store));
-    for (const ir::Term& term : from.terms) made.cost += term.load == ir::Term::kComputed ? cost_of(term.fn.fn) : 1;
+    for (const ir::Access& store : from.stores) made.accesses.push_back(access(store));
+    for (const ir::Term& term : from.terms)
+      made.cost += term.load == ir::Term::kComputed ? cost_of(term.fn.fn) : term.gathers ? kCostOfGathering : 1;
     const auto streams =
         static_cast<int>(std::ranges::count_if(made.accesses,
                                                [&](const Access& access) {
@@ -183,7 +197,7 @@ class BlockPlanner {
                                                  return access.layout != ir::Layout::kUniform &&
                                                         std::ranges::none_of(access.strides, repeats);
                                                })) -
-        (from.reduction ? 1 : 0);
+        (from.axis ? 1 : 0);
     made.net_cost = std::max(0, made.cost - kCostOfMovingCores * streams);
     made.uncached_elements = kCachedElements / std::max(streams, 1);
     emit(std::move(made));

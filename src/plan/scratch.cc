@@ -11,10 +11,8 @@ using ir::Value;
 
 constexpr int64_t kMaxScratchBytes = int64_t{64} << 10;
 
-/// Zero unless the instruction makes a new tensor of a size that suits.
-Slot scratch_words(const Instr& instr) {
-  if (!instr.kernel || !instr.operands.empty()) return 0;
-  const ir::Type& type = instr.result()->type;
+/// Zero unless the size suits.
+Slot scratch_words(const ir::Type& type) {
   const int64_t bytes = std::min(type.static_size().value_or(0), kMaxScratchBytes + 1) * size_of(type.dtype);
   constexpr int64_t kLineBytes = kWordsPerLine * sizeof(Word);
   if (bytes <= kMaxInlineBytes || bytes > kMaxScratchBytes) return 0;
@@ -59,9 +57,9 @@ class Lives {
       if (instr->kernel) {
         for (const ir::Access& load : instr->kernel->loads) use(load.base, /*only_reads=*/true);
       }
-      if (const Slot words = scratch_words(*instr); words > 0) {
-        indices_[instr->result()] = all.size();
-        all.push_back({instr->result(), words, now_, now_});
+      for (size_t i = instr->operands.size(); instr->kernel && i < instr->results.size(); ++i) {
+        indices_[instr->results[i]] = all.size();
+        all.push_back({instr->results[i], scratch_words(instr->results[i]->type), now_, now_});
       }
       if (instr->op == Op::kLoop) loops_.push_back({now_, {}});
       for (const ir::Region& inner : instr->regions) visit(inner);

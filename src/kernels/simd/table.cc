@@ -83,6 +83,57 @@ ReduceFunction find_reduce(Fn fn, DType dtype) {
   });
 }
 
+template <Fn kFn, class T>
+EDDYFLOW_INLINE bool beats(T x, T best) {
+  return kFn == Fn::kMax ? best < x : x < best;
+}
+
+template <Fn kFn, class T>
+void locate_across(const void* in, int32_t first, int64_t rows, int64_t columns, void* best, int32_t* __restrict out) {
+  const T* __restrict row = static_cast<const T*>(in);
+  T* __restrict tops = static_cast<T*>(best);
+  for (int32_t position = first; position < first + rows; ++position, row += columns) {
+#pragma GCC unroll 1
+    for (int64_t i = 0; i < columns; ++i) {
+      const bool wins = beats<kFn>(row[i], tops[i]);
+      out[i] = wins ? position : out[i];
+      tops[i] = wins ? row[i] : tops[i];
+    }
+  }
+}
+
+template <Fn kFn, class T>
+void locate_along(const void* in, int64_t rows, int64_t length, Word identity, int32_t* out) {
+  constexpr int kLanes = 32;
+  const T* row = static_cast<const T*>(in);
+  for (int64_t r = 0; r < rows; ++r, row += length) {
+    T top = from_word<T>(identity);
+    int32_t where = 0;
+    const int64_t whole = length < 2 * kLanes ? 0 : length / kLanes;
+    if (whole > 0) {
+      T tops[kLanes];
+      int32_t steps[kLanes] = {};
+      for (T& each : tops) each = top;
+      locate_across<kFn, T>(row, 0, whole, kLanes, tops, steps);
+      for (const T each : tops) top = beats<kFn>(each, top) ? each : top;
+      where = kReductionChunk;
+      for (int32_t i = 0; i < kLanes; ++i) where = std::min(where, tops[i] == top ? steps[i] * kLanes + i : where);
+    }
+    for (auto i = static_cast<int32_t>(whole * kLanes); i < length; ++i) {
+      where += (i - where) & -static_cast<int32_t>(beats<kFn>(row[i], top));
+      top = beats<kFn>(row[i], top) ? row[i] : top;
+    }
+    out[r] = where;
+  }
+}
+
+LocateFunctions find_locate(Fn fn, DType dtype) {
+  return visit_dtype(dtype, [&]<class T>(T) -> LocateFunctions {
+    if (fn == Fn::kMax) return {locate_along<Fn::kMax, Stored<T>>, locate_across<Fn::kMax, Stored<T>>};
+    return {locate_along<Fn::kMin, Stored<T>>, locate_across<Fn::kMin, Stored<T>>};
+  });
+}
+
 /// A native vector of uint64_t, with the operations that Philox asks for.
 struct Counters {
   using Tag = hn::ScalableTag<uint64_t>;
@@ -120,6 +171,7 @@ const eddyflow::kernels::VectorKernels eddyflow::kernels::EDDYFLOW_KERNELS{
     HWY_NAMESPACE::Pack<float>::kLanes * sizeof(float),
     HWY_NAMESPACE::find_map,
     HWY_NAMESPACE::find_reduce,
+    HWY_NAMESPACE::find_locate,
     HWY_NAMESPACE::find_product,
     HWY_NAMESPACE::pack_right,
     HWY_NAMESPACE::pool_lines,
