@@ -74,7 +74,8 @@ class FunctionEmitter {
       return !has_plain_size(emitter_.plan, allocate->place);
     if (const auto* reserve = std::get_if<plan::Reserve>(&step.action))
       return !has_plain_size(emitter_.plan, reserve->place);
-    return false;
+    if (const auto* loop = std::get_if<plan::Loop>(&step.action)) return loop->range.has_value();
+    return std::holds_alternative<plan::Fork>(step.action);
   }
 
   void block(std::span<const plan::Step> steps) {
@@ -192,8 +193,9 @@ class FunctionEmitter {
                   emitter_.read(s.condition, boolean), [&] { block(s.arms[0]); },
                   [&] { s.rare_else ? delegate(s.arms[1]) : block(s.arms[1]); });
             },
-            [&](const plan::Loop& s) { loop(s); }, [&](const plan::Release& s) { manage(s); },
-            [&](const plan::Allocate& s) { manage(s, step); }, [&](const plan::Reserve& s) { manage(s, step); }},
+            [&](const plan::Loop& s) { loop(s); }, [](const plan::Fork& /*delegated*/) {},
+            [&](const plan::Release& s) { manage(s); }, [&](const plan::Allocate& s) { manage(s, step); },
+            [&](const plan::Reserve& s) { manage(s, step); }},
         step.action);
   }
 

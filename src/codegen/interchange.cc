@@ -48,6 +48,28 @@ class Vectors {
                       lanes_);
   }
 
+  /// The bits of the carried tensors.
+  std::vector<llvm::Value*> state(const std::vector<plan::Place>& carried) const {
+    std::vector<llvm::Value*> bits;
+    for (const plan::Place& place : carried) {
+      llvm::Value* value = get(place);
+      bits.push_back(emitter_->ir.CreateBitCast(
+          value, llvm::VectorType::getInteger(llvm::cast<llvm::VectorType>(value->getType()))));
+    }
+    return bits;
+  }
+
+  /// Which lanes differ from an earlier state.
+  llvm::Value* changes(const std::vector<plan::Place>& carried, const std::vector<llvm::Value*>& before) const {
+    llvm::IRBuilder<>& ir = emitter_->ir;
+    llvm::Value* any = nullptr;
+    for (size_t i = 0; llvm::Value * now : state(carried)) {
+      llvm::Value* differs = ir.CreateICmpNE(now, before[i++]);
+      any = any == nullptr ? differs : ir.CreateOr(any, differs);
+    }
+    return lanes_.mask == nullptr ? any : ir.CreateAnd(any, lanes_.mask);
+  }
+
   void run(const plan::Move& move) { set(move.to, get(move.from)); }
 
   void run(const plan::Kernel& kernel) {
@@ -84,6 +106,29 @@ class Vectors {
   absl::flat_hash_map<plan::Slot, llvm::Value*> homes_;
   absl::flat_hash_map<plan::Slot, llvm::Value*> values_;
 };
+
+/// Runs `count` iterations in rounds, each of which says whether it changed anything. One that did not would do so
+/// again, so whole repeats of it are left out. Rounds grow, so that asking costs next to nothing.
+void until_settled(Emitter& emitter, llvm::Value* count, absl::FunctionRef<llvm::Value*(llvm::Value* length)> round) {
+  llvm::IRBuilder<>& ir = emitter.ir;
+  llvm::BasicBlock* before = ir.GetInsertBlock();
+  llvm::BasicBlock* again = emitter.new_block("round");
+  llvm::BasicBlock* after = emitter.new_block("settled");
+  ir.CreateBr(again);
+  ir.SetInsertPoint(again);
+  llvm::PHINode* left = ir.CreatePHI(ir.getInt64Ty(), 2);
+  // A multiple of 4, which finds a value that swings between two as well.
+  llvm::Value* wanted =
+      ir.CreateAdd(ir.CreateAnd(ir.CreateLShr(ir.CreateSub(count, left), 2), ~uint64_t{3}), ir.getInt64(4));
+  llvm::Value* length = ir.CreateBinaryIntrinsic(llvm::Intrinsic::umin, wanted, left);
+  llvm::Value* changed = round(length);
+  llvm::Value* rest = ir.CreateSub(left, length);
+  rest = ir.CreateSelect(changed, rest, ir.CreateURem(rest, length));
+  left->addIncoming(count, before);
+  left->addIncoming(rest, ir.GetInsertBlock());
+  ir.CreateCondBr(ir.CreateIsNotNull(rest), again, after);
+  ir.SetInsertPoint(after);
+}
 
 }  // namespace
 
@@ -138,7 +183,7 @@ void InterchangedLoop::emit_piece(Emitter& emitter, llvm::Value* piece) const {
     const Lanes lanes = whole ? Lanes{width_} : emitter.first_lanes(ir.CreateSub(elements(emitter), position), width_);
     vectors.emplace_back(emitter, position, lanes).begin(tensors_, loop_.body);
   }
-  emitter.loop(ir.getInt64(0), emitter.read(loop_.interchange->count, int64), 1, false, [&](llvm::Value* /*index*/) {
+  const auto iteration = [&](llvm::Value* /*index*/) {
     for (const plan::Step& step : loop_.body) {
       const auto on_each = [&](const auto& action) {
         for (Vectors& each : vectors) each.run(action);
@@ -149,7 +194,20 @@ void InterchangedLoop::emit_piece(Emitter& emitter, llvm::Value* piece) const {
                             [&](const plan::Kernel& s) { on_each(s); }, [](const auto& /*other*/) {}},
                  step.action);
     }
-  });
+  };
+  llvm::Value* count = emitter.read(loop_.interchange->count, int64);
+  if (loop_.interchange->repeats) {
+    until_settled(emitter, count, [&](llvm::Value* length) {
+      std::vector<std::vector<llvm::Value*>> before(vectors.size());
+      std::ranges::transform(vectors, before.begin(), [&](const Vectors& each) { return each.state(tensors_); });
+      emitter.loop(ir.getInt64(0), length, 1, false, iteration);
+      std::vector<llvm::Value*> changes(vectors.size());
+      for (size_t i = 0; i < vectors.size(); ++i) changes[i] = vectors[i].changes(tensors_, before[i]);
+      return ir.CreateOrReduce(ir.CreateOr(changes));
+    });
+  } else {
+    emitter.loop(ir.getInt64(0), count, 1, false, iteration);
+  }
   for (Vectors& each : vectors) each.end(tensors_);
 }
 

@@ -3,6 +3,23 @@
 #include <llvm/IR/PatternMatch.h>
 
 namespace eddyflow::codegen {
+namespace {
+
+/// A small angle is its own remainder, so a branch gives the general formula's bits in a third of its latency.
+template <Fn kFn, class T>
+llvm::Value* scalar_sine(Symbolic<T> x, absl::FunctionRef<llvm::Value*()> general) {
+  constexpr double kInsideQuadrant = 0.785;
+  llvm::IRBuilder<>& ir = x.emitter->ir;
+  llvm::Value* result = x.emitter->local(x.value->getType());
+  const Symbolic<T> size = formulas::magnitude(x);
+  x.emitter->branch(
+      ((size < formulas::literal(x, kInsideQuadrant)) & (formulas::literal(x, 0) < size)).value,
+      [&] { ir.CreateStore((kFn == Fn::kSin ? formulas::near_sine(x) : formulas::near_cosine(x)).value, result); },
+      [&] { ir.CreateStore(general(), result); });
+  return ir.CreateLoad(x.value->getType(), result);
+}
+
+}  // namespace
 
 llvm::Value* Emitter::apply(TypedFn fn, std::array<llvm::Value*, 3> operands) {
   // Flooring by a power of two is a shift or a mask, which LLVM does not find in the general formula.
@@ -14,9 +31,15 @@ llvm::Value* Emitter::apply(TypedFn fn, std::array<llvm::Value*, 3> operands) {
                                : ir.CreateAShr(operands[0], divisor->logBase2());
   }
   return visit_fn<llvm::Value*>(fn, [&]<Fn kFn, class T, class U>() {
-    return formulas::apply<kFn, U>(Symbolic<formulas::FirstOperand<kFn, T>>{this, operands[0]},
-                                   Symbolic<T>{this, operands[1]}, Symbolic<T>{this, operands[2]})
-        .value;
+    const auto general = [&] {
+      return formulas::apply<kFn, U>(Symbolic<formulas::FirstOperand<kFn, T>>{this, operands[0]},
+                                     Symbolic<T>{this, operands[1]}, Symbolic<T>{this, operands[2]})
+          .value;
+    };
+    if constexpr (kFn == Fn::kSin || kFn == Fn::kCos) {
+      if (!operands[0]->getType()->isVectorTy()) return scalar_sine<kFn>(Symbolic<T>{this, operands[0]}, general);
+    }
+    return general();
   });
 }
 

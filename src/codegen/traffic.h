@@ -24,7 +24,10 @@ class Traffic {
                    [&](const plan::RuntimeCall& s) { call(s); }, [](const plan::Release& /*release*/) {},
                    [&](const plan::Load& s) { load(s); },
                    [&](const plan::If& s) { inside(s.arms[0], s.condition, s.arms[1]); },
-                   [&](const plan::Loop& s) { inside(s.test, s.condition, s.body); }},
+                   [&](const plan::Loop& s) { loop(s); },
+                   [&](const plan::Fork& s) {
+                     for (const plan::Step& each : s.loops) add(each);
+                   }},
         step.action);
   }
 
@@ -51,7 +54,12 @@ class Traffic {
     if (place.is_inline()) writes(place.slot, place.inline_bytes);
   }
 
-  /// What a branch or loop writes can reach compiled code only through a later step, which is noted too.
+  void loop(const plan::Loop& step) {
+    for (const plan::Place& place : step.carried) reads_elements(place);
+    inside(step.test, step.condition, step.body);
+    for (const plan::Place& place : step.carried) writes(place);
+  }
+  /// Nothing outside a region sees what its steps write, but for its results.
   void inside(const plan::Block& first, plan::Slot condition, const plan::Block& second) {
     const size_t outer = written.size();
     for (const plan::Step& step : first) add(step);

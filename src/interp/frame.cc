@@ -13,6 +13,14 @@ Frame::~Frame() {
   for (auto slot = static_cast<plan::Slot>(plan_.constants.size()); slot < plan_.references_end; ++slot) take(slot);
 }
 
+void Frame::receive(const Frame& from, const plan::Place& place, bool leaves) const {
+  if (place.is_inline()) {
+    std::memcpy(data(place), from.data(place), std::max<size_t>(place.inline_bytes, sizeof(Word)));
+  } else {
+    put(place.slot, leaves ? from.take(place.slot) : Ref<Object>::share(from.object(place.slot)));
+  }
+}
+
 Dims Frame::dims(const plan::Slots& slots) const {
   Dims sizes(slots.size());
   std::ranges::transform(slots, sizes.begin(), Sizes{*this});

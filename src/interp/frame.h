@@ -25,6 +25,10 @@ class Frame {
   /// The slot must be empty.
   void put(plan::Slot slot, Ref<Object> object) const { words_[slot] = std::bit_cast<Word>(object.leak()); }
 
+  /// Copies a value from a frame of the same plan, or with `leaves`, moves it.
+  void receive(const Frame& from, const plan::Place& place, bool leaves) const;
+  const plan::Plan& plan() const { return plan_; }
+
   std::byte* data(const plan::Place& place) const {
     return place.is_inline() ? reinterpret_cast<std::byte*>(words_ + place.slot)
                              : static_cast<Buffer*>(object(place.slot))->data();

@@ -1,6 +1,7 @@
 #include "interp/interpreter.h"
 
 #include "interp/steps.h"
+#include "runtime/tasks.h"
 
 namespace eddyflow::interp {
 namespace {
@@ -8,6 +9,8 @@ namespace {
 // What a step costs before it computes anything, in the simple operations of a vector kernel.
 constexpr int64_t kStepWork = 32;
 constexpr int64_t kKernelWork = 256;
+// On the low side, since a task must set up a frame of its own.
+constexpr int64_t kWorkPerNanosecond = 8;
 constexpr int64_t kMaxGrowth = 16;
 constexpr int64_t kMaxRememberedBytes = int64_t{64} << 20;
 constexpr int64_t kWorkBetweenReports = int64_t{1} << 16;
@@ -61,8 +64,9 @@ class Interpreter : plan::NativeContext {
   }
   static bool on_kernel(NativeContext* context, plan::NativeKernel kernel, int64_t count, int64_t work) {
     return guarded(context, [&](Interpreter& self) {
-      kernels::parallel_for(count, work / kernels::kStreamingDiscount,
-                            [&](int64_t begin, int64_t end) { kernel(self.frame_.words(), begin, end); });
+      kernels::parallel_for(
+          count, work / kernels::kStreamingDiscount,
+          [kernel, frame = self.frame_.words()](int64_t begin, int64_t end) { kernel(frame, begin, end); });
       self.context_.spend(work);
     });
   }
@@ -160,8 +164,52 @@ class Interpreter : plan::NativeContext {
 
   void execute(const plan::Loop& loop) {
     const int64_t before = work_in_loops_ - context_.work();
-    iterate(loop);
+    loop.range ? share_iterations(loop, *loop.range) : iterate(loop);
     work_in_loops_ = before + context_.work();
+  }
+
+  /// Takes from another interpreter all that a loop starts with.
+  void enter(const Frame& parent, const plan::Loop& loop, bool takes_state) {
+    for (const plan::Place& place : loop.captures) frame_.receive(parent, place, /*leaves=*/false);
+    for (const plan::Place& place : loop.carried) frame_.receive(parent, place, takes_state);
+  }
+
+  void share_iterations(const plan::Loop& loop, const plan::Loop::Range& range) {
+    const int64_t count = frame_.integer(range.limit);
+    // Too few iterations leave the threads to their kernels.
+    const int64_t work = count < kernels::available_threads()
+                             ? 0
+                             : count * range.time->load(std::memory_order_relaxed) * kWorkPerNanosecond;
+    run_tasks(context_, count, work, [&](Context& context, int64_t begin, int64_t end) {
+      Interpreter task(frame_.plan(), context, tiering_);
+      task.enter(frame_, loop, /*takes_state=*/false);
+      task.frame_[range.counter] = begin;
+      task.frame_[range.limit] = end;
+      const int64_t time = task.timed(loop);
+      if (begin == 0) range.time->store(time / end, std::memory_order_relaxed);
+    });
+  }
+
+  void execute(const plan::Fork& fork) {
+    absl::InlinedVector<int64_t, 2> times(fork.loops.size());
+    const int64_t work = std::ssize(times) * fork.time->load(std::memory_order_relaxed) * kWorkPerNanosecond;
+    run_tasks(context_, std::ssize(times), work, [&](Context& context, int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const auto& loop = std::get<plan::Loop>(fork.loops[i].action);
+        Interpreter task(frame_.plan(), context, tiering_);
+        task.enter(frame_, loop, /*takes_state=*/true);
+        times[i] = task.timed(loop);
+        for (const plan::Place& place : loop.carried) frame_.receive(task.frame_, place, /*leaves=*/true);
+      }
+    });
+    fork.time->store(std::ranges::min(times), std::memory_order_relaxed);
+  }
+
+  /// Gives the nanoseconds that the loop took.
+  int64_t timed(const plan::Loop& loop) {
+    const auto start = std::chrono::steady_clock::now();
+    iterate(loop);
+    return std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
   }
 
   void iterate(const plan::Loop& loop) {

@@ -8,6 +8,11 @@
 namespace eddyflow::ir {
 namespace {
 
+constexpr int kMinSplitDepth = 128;
+constexpr int kMaxSplitRows = 32;
+constexpr int kMinPartLength = 16;
+constexpr int kMaxParts = 64;
+
 Expr count_chunks(Expr x, int axis) { return max(ceil_div(x.dim(axis), x.builder().index(kReductionChunk)), 1); }
 
 Expr reduce_chunks(Fn fn, Expr x, int axis, Expr chunks, Op op = Op::kReduce) {
@@ -39,22 +44,33 @@ Expr reduce_axis(Fn fn, Expr x, int axis) {
       [&] { return reduce_chunks(fn, level(level(level(x))), axis, one); }, /*rare_else=*/true);
 }
 
-Expr swap_last_axes(Expr x) {
-  Window window = Window::whole(x);
-  std::swap(window.axes[x.rank() - 2], window.axes[x.rank() - 1]);
-  return view(x, window);
+/// A matrix of few rows times a long vector. Its few chains would each wait for their own FMAs, so they are cut up.
+Expr split_product(Expr a, Expr b, bool transposed) {
+  Builder& builder = a.builder();
+  const Expr zero = builder.index(0);
+  const Expr one = builder.index(1);
+  const Expr depth = a.dim(2);
+  if (!transposed) return reduce_axis(Fn::kAdd, a * swap_last_axes(b), 2);
+  const Expr length = max(ceil_div(depth, builder.index(kMaxParts)), kMinPartLength);
+  const Expr parts = depth / length;
+  const Expr vectors =
+      view(b, {{zero, zero, zero}, {{parts, 1, length}, {one, Window::kNowhere, one}, {length, 1, one}}});
+  const Expr matrices = view(a, {{zero, zero, zero}, {{parts, 2, length}, {length, 2, one}, {a.dim(1), 1, one}}});
+  const Expr sums = reduce_chunks(Fn::kAdd, chained_product(vectors, matrices, {}), 0, one);
+  const auto rest = [&](Expr x) { return swap_last_axes(slice(x, 1, parts * length, depth - parts * length)); };
+  return chained_product(rest(b), swap_last_axes(rest(swap_last_axes(a))), sums);
 }
 
-Expr batched_product(Expr a, Expr b, Expr sums) {
-  const Exprs dims{a.dim(0), a.dim(1), b.dim(2)};
-  if (!is_floating(a.dtype())) {
-    const Expr product = remove_axis(reduce(Fn::kAdd, insert_axis(a, 3) * insert_axis(b, 1), 1 << 2), 2);
-    return sums ? reshape(sums, dims) + product : product;
-  }
-  Values operands{a.value(), b.value()};
-  if (sums) operands.push_back(reshape(sums, dims).value());
-  return a.builder().pure({.op = Op::kProduct, .operands = std::move(operands)},
-                          {.dtype = a.dtype(), .dims = values_of(dims)});
+/// With `transposed`, neighbours in memory belong to different rows of `a`.
+Expr batched_product(Expr a, Expr b, bool transposed, Expr sums) {
+  const Expr splits = a.builder().truth(is_floating(a.dtype())) & eq(b.dim(2), 1) & (a.dim(2) >= kMinSplitDepth) &
+                      (transposed ? eq(a.dim(0), 1) & (a.dim(1) <= kMaxSplitRows) : a.dim(1) <= kMaxSplitRows);
+  const auto split = [&] {
+    const Expr column = slice(b, 2, a.builder().index(0), a.builder().index(1));
+    const Expr product = reshape(split_product(a, column, transposed), {a.dim(0), a.dim(1), b.dim(2)});
+    return sums ? reshape(sums, product.dims()) + product : product;
+  };
+  return choose(~splits, [&] { return chained_product(a, b, sums); }, split, /*rare_else=*/true);
 }
 
 }  // namespace
@@ -118,6 +134,18 @@ Expr sum_to(Expr x, const Exprs& dims) {
   return with_shape(summed ? x : x + 0, dims);
 }
 
+Expr chained_product(Expr a, Expr b, Expr sums) {
+  const Exprs dims{a.dim(0), a.dim(1), b.dim(2)};
+  if (!is_floating(a.dtype())) {
+    const Expr product = remove_axis(reduce(Fn::kAdd, insert_axis(a, 3) * insert_axis(b, 1), 1 << 2), 2);
+    return sums ? reshape(sums, dims) + product : product;
+  }
+  Values operands{a.value(), b.value()};
+  if (sums) operands.push_back(reshape(sums, dims).value());
+  return a.builder().pure({.op = Op::kProduct, .operands = std::move(operands)},
+                          {.dtype = a.dtype(), .dims = values_of(dims)});
+}
+
 Expr matmul(Expr a, Expr b, bool transpose_a, bool transpose_b, Expr sums) {
   Builder& builder = a.builder();
   const Exprs a_dims = a.dims();
@@ -148,8 +176,8 @@ Expr matmul(Expr a, Expr b, bool transpose_a, bool transpose_b, Expr sums) {
   // One matrix on the right takes all the rows on the left at once.
   const Expr result = b.rank() == 2 && !transpose_a
                           ? batched_product(reshape(a, {builder.index(1), batch * rows, depth}),
-                                            insert_axis(transpose_b ? swap_last_axes(b) : b, 0), sums)
-                          : batched_product(as_batch(a, transpose_a), as_batch(b, transpose_b), sums);
+                                            insert_axis(transpose_b ? swap_last_axes(b) : b, 0), false, sums)
+                          : batched_product(as_batch(a, transpose_a), as_batch(b, transpose_b), transpose_a, sums);
   return reshape(result, whole);
 }
 

@@ -16,6 +16,9 @@ Expr locate(Fn fn, Expr x, int axis);
 /// Undoes a broadcast from `dims` by summing.
 Expr sum_to(Expr x, const Exprs& dims);
 
+/// The product primitive: each output is one chain of FMAs, which goes on from `sums` if that is given.
+Expr chained_product(Expr a, Expr b, Expr sums = {});
+
 /// Multiplies the last two axes, and broadcasts the others. Checks the shapes.
 /// With `sums`, which has the shape of the result, each output goes on from its element of that.
 Expr matmul(Expr a, Expr b, bool transpose_a = false, bool transpose_b = false, Expr sums = {});

@@ -33,6 +33,7 @@ class Loop {
  public:
   explicit Loop(Builder& builder, bool spares_memory = false);
 
+  void declare_independent() { instr_.independent = true; }
   Scope& test() { return test_; }
   Scope& body() { return body_; }
   /// Whether a value was made before the loop.

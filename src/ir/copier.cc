@@ -59,6 +59,7 @@ void Copier::copy(const Instr& instr) {
                                     .narrows = instr.narrows,
                                     .lossless = instr.lossless,
                                     .packed = instr.packed,
+                                    .joins = instr.joins,
                                     .axis = instr.axis,
                                     .operands = values_of(operands)},
                                    type_like(instr.result()));
@@ -95,12 +96,16 @@ Exprs Copier::carry(Loop& loop, const Instr& original, const Exprs& initial) {
   return params;
 }
 
+Exprs Copier::finish(Loop& loop, const Instr& original, const Exprs& params, absl::FunctionRef<Exprs()> body) {
+  Exprs results = loop.build(params, [&] { return copy_region(original.regions[0])[0]; }, body);
+  for (const Value* result : original.results) bind(result, results[result->index]);
+  return results;
+}
+
 void Copier::copy_loop(const Instr& instr) {
   Loop loop(builder, instr.spares_memory);
-  const Exprs params = carry(loop, instr, find(instr.operands));
-  const Exprs results = loop.build(
-      params, [&] { return copy_region(instr.regions[0])[0]; }, [&] { return copy_region(instr.regions[1]); });
-  for (size_t i = 0; i < results.size(); ++i) bind(instr.results[i], results[i]);
+  if (instr.independent) loop.declare_independent();
+  finish(loop, instr, carry(loop, instr, find(instr.operands)), [&] { return copy_region(instr.regions[1]); });
 }
 
 }  // namespace eddyflow::ir

@@ -25,6 +25,9 @@ class Copier {
 
   /// Gives `loop` a parameter for each of `original`'s, which those then stand for.
   Exprs carry(Loop& loop, const Instr& original, const Exprs& initial);
+  /// Fills and finishes `loop`, a copy of `original` whose `params` are followed by more. `body` gives the next values
+  /// of all, and this their results.
+  Exprs finish(Loop& loop, const Instr& original, const Exprs& params, absl::FunctionRef<Exprs()> body);
   /// Binds each of `results` to the value of whichever arm ran.
   void join(Branch& branch, const Values& results, const std::array<Exprs, 2>& yields);
 
@@ -34,6 +37,14 @@ class Copier {
 
   std::vector<Expr> copies_;
 };
+
+/// The value that `value` is a reshape of, or else itself.
+inline const Value* unshaped(const Value* value) {
+  return value->def != nullptr && value->def->op == Op::kReshape ? value->def->operands[0] : value;
+}
+
+/// Whether a value is made before the loop, which must carry something.
+inline bool is_invariant(const Value* value, const Instr& loop) { return value->depth < loop.params[0]->depth; }
 
 /// Replaces a program with the copy that a `Rewriter` makes, if any instruction is one that it changes.
 template <class Rewriter>

@@ -270,6 +270,12 @@ Expr transpose(Expr x, std::span<const int> permutation) {
   return view(x, window);
 }
 
+Expr swap_last_axes(Expr x) {
+  Window window = Window::whole(x);
+  std::swap(window.axes[x.rank() - 2], window.axes[x.rank() - 1]);
+  return view(x, window);
+}
+
 Expr insert_axis(Expr x, int axis) {
   Exprs dims = x.dims();
   dims.insert(dims.begin() + axis, x.builder().index(1));
@@ -299,10 +305,22 @@ Expr concat(const Exprs& parts, int axis) {
   Expr result = appends ? resize(first, dims) : empty(builder, first.dtype(), dims);
   Expr start = appends ? first.dim(axis) : builder.index(0);
   for (const Expr& part : std::span(parts).subspan(appends ? 1 : 0)) {
-    result = update(result, Window::whole(result).narrow(axis, start, part.dim(axis)), part);
+    const Expr joined = update(result, Window::whole(result).narrow(axis, start, part.dim(axis)), part);
+    if (Instr* def = joined.value()->def;
+        !appends && defined_by(joined, Op::kUpdate) && def->operands[0] == result.value()) {
+      def->joins = true;
+      def->axis = axis;
+    }
+    result = joined;
     start = start + part.dim(axis);
   }
   return result;
+}
+
+Values parts_of_concat(const Value* x) {
+  Values parts;
+  for (; x->def != nullptr && x->def->joins; x = x->def->operands[0]) parts.insert(parts.begin(), x->def->operands[1]);
+  return parts;
 }
 
 Exprs split(Expr x, int axis, const Exprs& sizes) {

@@ -28,6 +28,10 @@ struct Window {
 };
 
 Expr view(Expr x, const Window& window);
+/// The part of `x` from `start` on along one axis.
+inline Expr slice(Expr x, int axis, Expr start, Expr size) {
+  return view(x, Window::whole(x).narrow(axis, start, size));
+}
 /// `base`, with `x` written over the window.
 Expr update(Expr base, const Window& window, Expr x);
 Expr reshape(Expr x, const Exprs& dims);
@@ -40,10 +44,13 @@ Expr elements(Expr x, Expr positions);
 Expr element(Expr x, int64_t position);
 
 Expr transpose(Expr x, std::span<const int> permutation);
+Expr swap_last_axes(Expr x);
 Expr insert_axis(Expr x, int axis);
 Expr remove_axis(Expr x, int axis);
 /// Checks that the other dimensions agree.
 Expr concat(const Exprs& parts, int axis);
+/// What `x` was joined from, along the axis of its definition. None unless a concat copied them all.
+Values parts_of_concat(const Value* x);
 /// Checks that the sizes add up.
 Exprs split(Expr x, int axis, const Exprs& sizes);
 /// A vector of int64 scalars, converted to `dtype` after a check that they fit.

@@ -60,7 +60,12 @@ std::string mnemonic(const Instr& instr) {
     case Op::kCheck: return fmt::format("check \"{}\" ", instr.text);
     case Op::kCall: return "call " + instr.text;
     case Op::kIf: return "if";
-    case Op::kLoop: return fmt::format("loop {} = ", list(instr.params, declaration));
+    case Op::kLoop:
+      return fmt::format("{}loop {} = ",
+                         instr.independent   ? "independent "
+                         : instr.beside_next ? "forked "
+                                             : "",
+                         list(instr.params, declaration));
   }
   return "";
 }

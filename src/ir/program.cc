@@ -38,6 +38,14 @@ Type join(const Type& a, const Type& b) {
   return joined;
 }
 
+int cost_of(std::span<const Term> terms) {
+  constexpr int kCostOfGathering = 16;
+  int cost = 0;
+  for (const Term& term : terms)
+    cost += term.load == Term::kComputed ? eddyflow::cost_of(term.fn.fn) : term.gathers ? kCostOfGathering : 1;
+  return cost;
+}
+
 void for_each_use(const Instr& instr, absl::FunctionRef<void(Value*)> visit) {
   for (Value* operand : instr.operands) visit(operand);
   if (!instr.kernel) return;

@@ -52,6 +52,7 @@ enum class Role : uint8_t {
   kCounter,    // how many iterations have run
   kStack,      // values that each iteration adds for a backward loop; it starts empty
   kCountdown,  // how many of a forward loop's iterations this one has yet to go back through
+  kLimit,      // where the counter of an independent loop stops
 };
 
 struct Value {
@@ -129,6 +130,9 @@ struct Term {
   }
 };
 
+/// About how many simple operations they take for one element.
+int cost_of(std::span<const Term> terms);
+
 /// These bound the time to compile a kernel, and the interpreter's scratch memory.
 inline constexpr int kMaxFusedMaps = 32;
 inline constexpr int kMaxTerms = 3 * kMaxFusedMaps + 1;
@@ -168,10 +172,16 @@ struct Instr {
   bool lossless = false;
   /// A product of one matrix whose `b` is [panels, k, width]: its columns, cut into panels.
   bool packed = false;
+  /// An update that is one part of a concat along `axis`.
+  bool joins = false;
   /// A branch whose second arm is not worth compiling.
   bool rare_else = false;
   /// A loop whose gradient should recompute, even if its stacks would fit.
   bool spares_memory = false;
+  /// A loop that carries only a counter, a limit, and new tensors of which each iteration writes its own part.
+  bool independent = false;
+  /// A loop that may run at the same time as the next instruction, another loop.
+  bool beside_next = false;
   int axis = 0;
   Values operands;
   Values results;

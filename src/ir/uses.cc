@@ -23,14 +23,33 @@ void for_each_needed(const Instr& instr, absl::FunctionRef<void(Value*)> visit) 
   }
 }
 
-absl::flat_hash_set<const Instr*> dependents(std::span<Instr* const> instrs) {
-  absl::flat_hash_set<const Instr*> found{instrs[0]};
-  for (const Instr* instr : instrs.subspan(1)) {
+absl::flat_hash_set<const Instr*> dependents(std::span<Instr* const> instrs, size_t count) {
+  absl::flat_hash_set<const Instr*> found(instrs.begin(), instrs.begin() + count);
+  for (const Instr* instr : instrs.subspan(count)) {
     bool depends = false;
     for_each_needed(*instr, [&](const Value* value) { depends = depends || found.contains(value->def); });
     if (depends) found.insert(instr);
   }
   return found;
+}
+
+void for_each_capture(const Instr& instr, absl::FunctionRef<void(Value*)> visit) {
+  absl::flat_hash_set<const Instr*> own{&instr};
+  for (const Region& region : instr.regions) for_each_instr(region, [&](const Instr& inner) { own.insert(&inner); });
+  absl::flat_hash_set<const Value*> seen;
+  for_each_needed(instr, [&](Value* value) {
+    if (!own.contains(value->def) && seen.insert(value).second) visit(value);
+  });
+}
+
+bool has_visible_effects(const Instr& instr) {
+  if (instr.op == Op::kCall) {
+    const bool is_on_handle = !instr.operands.empty() && is_handle(instr.operands[0]->type.dtype);
+    return instr.effect == Effect::kWrites || (instr.effect == Effect::kOrdered && !is_on_handle);
+  }
+  return std::ranges::any_of(instr.regions, [](const Region& region) {
+    return std::ranges::any_of(region.instrs, [](const Instr* inner) { return has_visible_effects(*inner); });
+  });
 }
 
 void for_each_overwritten(const Instr& instr, absl::FunctionRef<void(Value*)> visit) {

@@ -31,6 +31,7 @@ constexpr int64_t kTallTask = 1024;
 constexpr int64_t kRowsWorthPacking = int64_t{3} * kTileRows;
 constexpr int64_t kMultipliesPerOperation = 4;
 constexpr int64_t kFewRows = 8;
+constexpr int64_t kOwnCacheBytes = int64_t{512} << 10;
 
 Strided moved(Strided matrix, int64_t rows, int64_t columns, int element_size) {
   matrix.data += (rows * matrix.row_stride + columns * matrix.column_stride) * element_size;
@@ -173,25 +174,33 @@ std::pair<int64_t, int64_t> task_size(const Product& p, int64_t threads) {
   }
 }
 
-/// Threads take whole panels, so that each core keeps its part of `b` in its own cache.
+/// Threads take the same rows as they do in the kernels around the product. If those are few they take whole panels,
+/// so that each core keeps its part of `b` in its own cache.
 void multiply_packed(const Product& p, int64_t work) {
   const int size = size_of(p.dtype);
-  const ProductFunction run = vector_kernels().product(p.dtype);
-  const int64_t width = p.panel_width;
-  const int64_t depth_block = p.rows <= kTileRows ? p.depth : kDepthBlock * static_cast<int64_t>(sizeof(float)) / size;
-  const int64_t panels = ceil_div(p.columns, width);
-  parallel_for(ceil_div(p.rows, kRowBlock) * panels, work, [&](int64_t begin, int64_t end) {
+  const int64_t threads = work < kParallelWork ? 1 : available_threads();
+  const bool by_rows = p.rows >= kFewRows * threads && p.depth * p.columns * size <= kOwnCacheBytes;
+  const auto height =
+      static_cast<int32_t>(even_piece(by_rows ? ceil_div(p.rows, threads) : p.rows, kRowBlock, kTileRows));
+  const auto body = [a = p.a, b = p.b.data, out = p.out, rows = p.rows, depth = p.depth, columns = p.columns, height,
+                     width = static_cast<int32_t>(p.panel_width), dtype = p.dtype,
+                     resume = p.resume](int64_t begin, int64_t end) {
+    const int size = size_of(dtype);
+    const ProductFunction run = vector_kernels().product(dtype);
+    const int64_t panels = ceil_div(columns, width);
+    const int64_t depth_block = rows <= kTileRows ? depth : kDepthBlock * static_cast<int64_t>(sizeof(float)) / size;
     for (int64_t task = begin; task < end; ++task) {
-      const int64_t row = task / panels * kRowBlock;
+      const int64_t row = task / panels * height;
       const int64_t column = task % panels * width;
-      for (int64_t k = 0; k < p.depth; k += depth_block) {
-        run({moved(p.a, row, k, size).data, p.b.data + (column * p.depth + k * width) * size,
-             p.out + (row * p.columns + column) * size, std::min(kRowBlock, p.rows - row),
-             std::min(depth_block, p.depth - k), std::min(width, p.columns - column), p.a.row_stride, p.a.column_stride,
-             width, p.columns, p.resume || k > 0});
+      for (int64_t k = 0; k < depth; k += depth_block) {
+        run({moved(a, row, k, size).data, b + (column * depth + k * width) * size,
+             out + (row * columns + column) * size, std::min<int64_t>(height, rows - row),
+             std::min(depth_block, depth - k), std::min<int64_t>(width, columns - column), a.row_stride,
+             a.column_stride, width, columns, resume || k > 0});
       }
     }
-  });
+  };
+  parallel_for(ceil_div(p.rows, height) * ceil_div(p.columns, p.panel_width), work, body);
 }
 
 }  // namespace

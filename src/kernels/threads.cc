@@ -4,10 +4,14 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
+#include <cstring>
 #include <mutex>
+#include <span>
 #include <thread>
+#include <vector>
 
 #include "base/settings.h"
 
@@ -15,31 +19,67 @@ namespace eddyflow::kernels {
 namespace {
 
 constexpr auto kSpinTime = std::chrono::microseconds(200);
-constexpr int kTasksPerThread = 4;
+constexpr int64_t kSpinsBeforeYielding = 4096;
+constexpr int64_t kTasksPerThread = 4;
 
 thread_local int thread_limit = 0;
 
+struct Job {
+  void (*call)(const void* closure, int64_t begin, int64_t end);
+  int64_t count;
+  int32_t tasks;
+  /// Whether there are more tasks than threads.
+  bool has_more;
+  alignas(8) std::array<std::byte, RangeFunction::kMaxBytes> closure;
+
+  void run(int task) const { call(closure.data(), count * task / tasks, count * (task + 1) / tasks); }
+};
+
+// A cache line takes over 100 ns between distant cores, so a small job costs what it moves: a job goes to its
+// worker in one piece, with its first task, and one word comes back.
+struct Mailbox {
+  alignas(128) std::atomic<bool> posted{false};
+  Job job;
+  alignas(128) std::atomic<uint64_t> finished{0};
+  /// What `finished` will be. Only callers touch it.
+  alignas(128) uint64_t taken = 0;
+
+  /// Either the worker gets the job, or the caller gets it back. A failure too keeps the line here, ready for a
+  /// success.
+  bool take() {
+    bool expected = true;
+    return posted.compare_exchange_strong(expected, false, std::memory_order_acquire);
+  }
+};
+
 class Pool {
  public:
-  explicit Pool(int workers) {
+  explicit Pool(int workers) : mailboxes_(workers) {
     for (int index = 0; index < workers; ++index) std::thread([this, index] { work(index); }).detach();
   }
 
   /// False if another thread is using the pool.
-  bool run(int tasks, int threads, absl::FunctionRef<void(int)> task) {
+  bool run(const Job& job, int helpers, absl::FunctionRef<void()> waiting) {
     if (busy_.exchange(true, std::memory_order_acquire)) return false;
-    task_ = &task;
-    helpers_.store(threads - 1, std::memory_order_relaxed);
-    finished_.store(0, std::memory_order_relaxed);
-    unclaimed_.store({0, tasks});
+    if (job.has_more) unclaimed_.store({1, job.tasks - helpers}, std::memory_order_relaxed);
+    for (Mailbox& mailbox : std::span(mailboxes_).first(helpers)) {
+      mailbox.job = job;
+      mailbox.posted.store(true, std::memory_order_release);
+    }
+    std::atomic_thread_fence(std::memory_order_seq_cst);
     if (parked_.load() > 0) {
       wakeups_.fetch_add(1);
       wakeups_.notify_all();
     }
-    int others = tasks;
-    for (int index = 0; (index = claim(/*from_front=*/true)) >= 0; --others) task(index);
-    for (int spins = 0; finished_.load(std::memory_order_acquire) < others; ++spins) {
-      spins < 4096 ? _mm_pause() : std::this_thread::yield();
+    run_from(job, 0);
+    for (int worker = 0; worker < helpers; ++worker) {
+      Mailbox& mailbox = mailboxes_[worker];
+      const bool is_done = mailbox.finished.load(std::memory_order_relaxed) > mailbox.taken;
+      !is_done&& mailbox.take() ? job.run(job.tasks - 1 - worker) : void(++mailbox.taken);
+    }
+    for (const Mailbox& mailbox : std::span(mailboxes_).first(helpers)) {
+      for (int64_t spins = 0; mailbox.finished.load(std::memory_order_acquire) < mailbox.taken; ++spins)
+        spins < kSpinsBeforeYielding ? _mm_pause() : (waiting(), std::this_thread::yield());
     }
     busy_.store(false, std::memory_order_release);
     return true;
@@ -53,50 +93,46 @@ class Pool {
 
   // The caller works from the front and the workers from the back, so that a core tends to see the
   // same data in every iteration of a loop.
-  int claim(bool from_front) {
-    Range range = unclaimed_.load();
-    while (range.begin < range.end) {
+  void run_from(const Job& job, int task) {
+    const bool from_front = task == 0;
+    job.run(task);
+    for (Range range = job.has_more ? unclaimed_.load() : Range{}; range.begin < range.end;) {
       const Range rest = from_front ? Range{range.begin + 1, range.end} : Range{range.begin, range.end - 1};
-      if (unclaimed_.compare_exchange_weak(range, rest)) return from_front ? range.begin : rest.end;
+      if (!unclaimed_.compare_exchange_weak(range, rest)) continue;
+      job.run(from_front ? range.begin : rest.end);
+      range = rest;
     }
-    return -1;
   }
 
-  bool has_work_for(int worker) const {
-    const Range range = unclaimed_.load();
-    return range.begin < range.end && worker < helpers_.load(std::memory_order_relaxed);
-  }
-
-  void wait_for_work(int worker) {
-    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-    for (int spins = 1; !has_work_for(worker); ++spins) {
+  void wait_for_job(Mailbox& mailbox) {
+    std::chrono::steady_clock::time_point deadline;
+    for (int64_t spins = 1; !mailbox.take(); ++spins) {
       _mm_pause();
-      if (spins % 64 != 0 || std::chrono::steady_clock::now() < deadline) continue;
+      if (spins % 256 != 0) continue;
+      const auto now = std::chrono::steady_clock::now();
+      if (spins == 256) deadline = now + kSpinTime;
+      if (now < deadline) continue;
       const uint32_t seen = wakeups_.load();
       parked_.fetch_add(1);
-      if (!has_work_for(worker)) wakeups_.wait(seen);
+      if (!mailbox.posted.load()) wakeups_.wait(seen);
       parked_.fetch_sub(1);
-      return;
+      spins = 0;
     }
   }
 
   [[noreturn]] void work(int worker) {
     const ComputeScope scope(1);
-    while (true) {
-      wait_for_work(worker);
-      // A claimed task keeps its job alive, so `task_` is read only after a claim.
-      if (const int index = has_work_for(worker) ? claim(/*from_front=*/false) : -1; index >= 0) {
-        (*task_)(index);
-        finished_.fetch_add(1, std::memory_order_release);
-      }
+    Mailbox& mailbox = mailboxes_[worker];
+    for (uint64_t finished = 1;; ++finished) {
+      wait_for_job(mailbox);
+      run_from(mailbox.job, mailbox.job.tasks - 1 - worker);
+      mailbox.finished.store(finished, std::memory_order_release);
     }
   }
 
-  alignas(64) std::atomic<Range> unclaimed_{};
-  std::atomic<int> helpers_{0};
-  const absl::FunctionRef<void(int)>* task_ = nullptr;
-  alignas(64) std::atomic<int> finished_{0};
-  alignas(64) std::atomic<bool> busy_{false};
+  std::vector<Mailbox> mailboxes_;
+  alignas(128) std::atomic<Range> unclaimed_{};
+  alignas(128) std::atomic<bool> busy_{false};
   std::atomic<int> parked_{0};
   std::atomic<uint32_t> wakeups_{0};
 };
@@ -127,18 +163,20 @@ SmallJobs& small_jobs() {
   return jobs;
 }
 
-void parallel_for(int64_t count, int64_t work, absl::FunctionRef<void(int64_t, int64_t)> body) {
+void parallel_for(int64_t count, int64_t work, RangeFunction body, absl::FunctionRef<void()> waiting) {
   int threads = count > 1 && work >= kParallelWork ? available_threads() : 1;
   if (threads > 1 && work < kSmallJobWork) {
     small_jobs().work += work;
     if (small_jobs().alone) threads = 1;
   }
   if (threads > 1) {
-    auto tasks = static_cast<int>(std::min({count, 2 * work / kParallelWork, int64_t{kTasksPerThread} * threads}));
-    if (tasks > threads) tasks -= tasks % threads;
-    if (pool().run(tasks, threads, [&](int task) { body(count * task / tasks, count * (task + 1) / tasks); })) return;
+    threads = static_cast<int>(std::min<int64_t>({threads, count, 2 * work / kParallelWork}));
+    const int64_t each = work < kSmallJobWork ? 1 : std::min(kTasksPerThread, count / threads);
+    Job job{body.call, count, static_cast<int32_t>(each * threads), each > 1};
+    std::memcpy(job.closure.data(), body.closure, body.bytes);
+    if (pool().run(job, threads - 1, waiting)) return;
   }
-  if (count > 0) body(0, count);
+  if (count > 0) body.call(body.closure, 0, count);
 }
 
 }  // namespace eddyflow::kernels

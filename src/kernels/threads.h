@@ -44,9 +44,26 @@ SmallJobs& small_jobs();
 /// How many pieces of this size cover `count`.
 constexpr int64_t ceil_div(int64_t count, int64_t piece) { return (count + piece - 1) / piece; }
 
+/// A callable of a range, which is copied to each thread that helps: what it holds by value arrives with the job.
+class RangeFunction {
+ public:
+  static constexpr size_t kMaxBytes = 96;
+  template <class Body>
+  RangeFunction(const Body& body)
+      : call([](const void* self, int64_t begin, int64_t end) { (*static_cast<const Body*>(self))(begin, end); }),
+        closure(&body),
+        bytes(sizeof(Body)) {
+    static_assert(std::is_trivially_copyable_v<Body> && sizeof(Body) <= kMaxBytes && alignof(Body) <= 8);
+  }
+
+  void (*call)(const void* closure, int64_t begin, int64_t end);
+  const void* closure;
+  size_t bytes;
+};
+
 /// Calls `body` on ranges that cover [0, count), on several threads if `work` is worth it. The
-/// caller takes whatever no worker has claimed, so a busy core never holds it up for long.
-/// `body` must not throw.
-void parallel_for(int64_t count, int64_t work, absl::FunctionRef<void(int64_t, int64_t)> body);
+/// caller takes whatever no worker has begun, so a busy core never holds it up for long. If it must
+/// wait for one, it calls `waiting` now and then. Neither function may throw.
+void parallel_for(int64_t count, int64_t work, RangeFunction body, absl::FunctionRef<void()> waiting = [] {});
 
 }  // namespace eddyflow::kernels

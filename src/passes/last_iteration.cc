@@ -95,9 +95,7 @@ class Deferrer final : public ir::Copier {
     deferred_.insert(epilogue.instrs.begin(), epilogue.instrs.end());
     ir::Loop loop(builder, instr.spares_memory);
     const Exprs params = carry(loop, instr, find(instr.operands));
-    const Exprs results = loop.build(
-        params, [&] { return copy_region(instr.regions[0])[0]; }, [&] { return body(instr, epilogue, params); });
-    for (const Value* result : instr.results) bind(result, results[result->index]);
+    finish(loop, instr, params, [&] { return body(instr, epilogue, params); });
   }
 
  private:

@@ -8,6 +8,7 @@
 #include "base/scoped.h"
 #include "ir/arithmetic.h"
 #include "ir/copier.h"
+#include "ir/uses.h"
 #include "passes/passes.h"
 #include "runtime/context.h"
 #include "tensor/shortcut.h"
@@ -83,9 +84,7 @@ class Survey {
       const auto may_be_variable = [](const Value* value) {
         return value->type.dtype == DType::kResource && (!value->is_constant() || variable_of(value) != nullptr);
       };
-      const bool is_on_handle = !call.operands.empty() && is_handle(call.operands[0]->type.dtype);
-      suits_ &= std::ranges::none_of(call.operands, may_be_variable) &&
-                (call.effect == Effect::kNone || (call.effect == Effect::kOrdered && is_on_handle));
+      suits_ &= std::ranges::none_of(call.operands, may_be_variable) && !has_visible_effects(call);
       for (const Value* result : call.results) {
         if (!is_handle(result->type.dtype)) spend(result);
       }

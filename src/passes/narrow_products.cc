@@ -1,3 +1,4 @@
+#include "ir/contraction.h"
 #include "ir/copier.h"
 #include "ir/layout.h"
 #include "ir/uses.h"
@@ -37,9 +38,7 @@ class Narrower final : public ir::Copier {
     const Expr a = find(whole->def->operands[0]);
     const Expr b = find(whole->def->operands[1]);
     const ir::Exprs dims = find(instr.result()->type.dims);
-    const Expr columns = view(b, ir::Window::whole(b).narrow(2, find(instr.operands[1]), dims[1]));
-    const Expr product = builder.pure({.op = Op::kProduct, .operands = {a.value(), columns.value()}},
-                                      {.dtype = a.dtype(), .dims = values_of(ir::Exprs{a.dim(0), dims[0], dims[1]})});
+    const Expr product = chained_product(a, slice(b, 2, find(instr.operands[1]), dims[1]));
     bind(instr.result(), reshape(product, dims));
   }
 

@@ -24,8 +24,8 @@ const Value* weights_of(const Instr& product, const Instr& loop) {
   if (product.op != Op::kProduct || product.result()->type.dims[0]->known() != 1) return nullptr;
   const Value* weights = product.operands[is_transposed(product) ? 0 : 1];
   const int64_t size = weights->type.static_size().value_or(0);
-  const bool is_invariant = !loop.params.empty() && weights->depth < loop.params[0]->depth;
-  return is_invariant && size >= kMinElements && size <= kMaxElements ? weights : nullptr;
+  return !loop.params.empty() && is_invariant(weights, loop) && size >= kMinElements && size <= kMaxElements ? weights
+                                                                                                             : nullptr;
 }
 
 /// The matrix as [panels, depth, width], with zeros after its last column.

@@ -20,6 +20,21 @@ void checkpoint_loops(std::unique_ptr<ir::Program>& program);
 /// Computes a carried value that no iteration reads, such as a loss, in the last iteration alone.
 void defer_to_last_iteration(std::unique_ptr<ir::Program>& program);
 
+/// Starts an inner loop's integer sums from 0, and adds what they did start from afterwards. The loop then no longer
+/// depends on that.
+void detach_sums(std::unique_ptr<ir::Program>& program);
+
+/// Does ahead of time, for many iterations at once, what depends only on their numbers: heavy work on every thread,
+/// and the products of single inputs with a loop's weights as one product.
+void look_ahead(std::unique_ptr<ir::Program>& program);
+
+/// Collects the operands of products that a loop adds to a running sum, and multiplies those of several iterations at
+/// once.
+void batch_accumulations(std::unique_ptr<ir::Program>& program);
+
+/// Leaves room along the axis on which a loop variable grows, so that a concat copies only what is new.
+void grow_in_place(std::unique_ptr<ir::Program>& program);
+
 /// Computes only the columns of a product that are read, as in the gradient of one part of a concat.
 void narrow_products(std::unique_ptr<ir::Program>& program);
 
@@ -40,5 +55,8 @@ void split_joins(ir::Program& program);
 /// Makes one kernel of those that run over the same elements, so that what they share is read once, and what one
 /// hands to another need not be stored. It expects fused code with nothing dead.
 void merge_kernels(ir::Program& program);
+
+/// Brings together loops that need nothing of each other, to run at the same time. It expects fused code.
+void fork_loops(ir::Program& program);
 
 }  // namespace eddyflow::passes

@@ -19,6 +19,11 @@ void optimize(std::unique_ptr<ir::Program>& program) {
   defer_to_last_iteration(program);
   lease_variables(program);
   narrow_products(program);
+  grow_in_place(program);
+  batch_accumulations(program);
+  detach_sums(program);
+  look_ahead(program);
+  // After those, which change what is multiplied.
   pack_weights(program);
   fuse(*program);
   // Fusion leaves behind the instructions that it absorbed.
@@ -27,6 +32,7 @@ void optimize(std::unique_ptr<ir::Program>& program) {
   eliminate_dead_code(*program);
   merge_kernels(*program);
   eliminate_dead_code(*program);
+  fork_loops(*program);
   report("fusion");
 }
 

@@ -37,6 +37,8 @@ FrameLayout::FrameLayout(const ir::Program& program, Plan& plan) : plan_(plan), 
   });
 
   const Scratch scratch = find_scratch(program);
+  // Other threads read the constants, so nothing that changes shares their cache lines.
+  plan.constants.resize((plan.constants.size() + kWordsPerLine - 1) / kWordsPerLine * kWordsPerLine);
   auto next = static_cast<Slot>(plan.constants.size());
   for (const bool inline_values : {false, true}) {
     const auto assign = [&](const ir::Value* value, int copies) {

@@ -84,4 +84,20 @@ class Analysis {
 
 bool has_independent_elements(const Loop& loop, const Plan& plan) { return Analysis(loop, plan).holds; }
 
+bool repeats_itself(const Loop& loop) {
+  absl::flat_hash_set<Slot> changing;
+  for (const Place& place : loop.carried) changing.insert(place.slot);
+  const auto changes = [&](Slot slot) { return changing.contains(slot); };
+  const auto reads_changing = [&](const Access& access) {
+    return (access.base.dims.empty() && changes(access.base.slot)) || changes(access.offset);
+  };
+  for (const Step& step : loop.body) {
+    if (const auto* compute = std::get_if<Compute>(&step.action)) changing.insert(compute->result);
+    if (const auto* load = std::get_if<Load>(&step.action)) changing.insert(load->result);
+    const auto* kernel = std::get_if<Kernel>(&step.action);
+    if (kernel != nullptr && std::ranges::any_of(kernel->accesses, reads_changing)) return false;
+  }
+  return true;
+}
+
 }  // namespace eddyflow::plan

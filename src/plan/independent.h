@@ -8,4 +8,7 @@ namespace eddyflow::plan {
 /// elementwise kernels of the carried tensors' one shape, and no scalar depends on those.
 bool has_independent_elements(const Loop& loop, const Plan& plan);
 
+/// Whether the tensors of such a loop depend on no scalar that changes.
+bool repeats_itself(const Loop& loop);
+
 }  // namespace eddyflow::plan

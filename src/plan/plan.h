@@ -152,13 +152,33 @@ struct Loop {
     Block prepare;
     /// A word for the number of iterations.
     Slot count;
+    /// Whether every iteration does the same to an element, so that one that has settled may stop.
+    bool repeats;
   };
   /// Only if the elements are independent.
   std::optional<Interchange> interchange;
+
+  /// What else a frame must hold to run the loop on another thread. Only in a Fork, or with `range`.
+  std::vector<Place> captures;
+  /// The carried values that bound the iterations, if those are independent.
+  struct Range {
+    Slot counter, limit;
+    /// How long an iteration took of late, in nanoseconds.
+    std::shared_ptr<std::atomic<int64_t>> time = std::make_shared<std::atomic<int64_t>>(1'000'000);
+  };
+  std::optional<Range> range;
+};
+
+/// Loops that may run at the same time.
+struct Fork {
+  Block loops;
+  /// How long the shortest took of late, in nanoseconds.
+  std::shared_ptr<std::atomic<int64_t>> time = std::make_shared<std::atomic<int64_t>>(1'000'000);
 };
 
 struct Step {
-  std::variant<Compute, Load, Allocate, Reserve, Move, Release, Kernel, Product, Check, RuntimeCall, If, Loop> action;
+  std::variant<Compute, Load, Allocate, Reserve, Move, Release, Kernel, Product, Check, RuntimeCall, If, Loop, Fork>
+      action;
   std::shared_ptr<const Site> site;
 };
 

@@ -15,16 +15,9 @@ using ir::Instr;
 using ir::Op;
 using ir::Value;
 constexpr int kCostOfMovingCores = 8;
-constexpr int kCostOfGathering = 16;
 constexpr int64_t kCachedElements = int64_t{1} << 18;
 
 using Owned = std::vector<const Value*>;
-
-int cost_of(Fn fn) {
-  if (fn == Fn::kPow || fn == Fn::kFloorMod || fn == Fn::kErf) return 64;
-  if (fn == Fn::kDiv || fn == Fn::kSqrt || fn == Fn::kFloorDiv) return 4;
-  return fn >= Fn::kExp && fn <= Fn::kCos ? 16 : 1;
-}
 
 std::vector<int> assign_scratch(const ir::Kernel& kernel) {
   const std::vector<ir::Term>& terms = kernel.terms;
@@ -62,10 +55,13 @@ class BlockPlanner {
       if (const auto found = last_use.find(value); found != last_use.end()) found->second = position;
     };
     for (int i = 0; i < end; ++i) {
-      for_each_deep_use(*region.instrs[i], [&](const Value* value) { note(value, i); });
+      // Loops that run at the same time are one step, at the place of the last.
+      int position = i;
+      while (region.instrs[position]->beside_next) ++position;
+      for_each_deep_use(*region.instrs[i], [&](const Value* value) { note(value, position); });
       for (const Value* result : region.instrs[i]->results) {
         if (!is_reference(result)) continue;
-        last_use[result] = i;
+        last_use[result] = position;
         all.push_back(result);
       }
     }
@@ -79,7 +75,10 @@ class BlockPlanner {
         hand_over(region.yields, targets);
       } else if (i >= 0) {
         site_ = region.instrs[i]->site;
-        instruction(*region.instrs[i]);
+        current_.push_back(region.instrs[i]);
+        if (current_.back()->beside_next) continue;
+        current_.size() > 1 ? fork() : instruction(*current_[0]);
+        current_.clear();
       }
       for (const Value* value : dying_) emit(Release{layout_.slot(value)});
     }
@@ -101,11 +100,12 @@ class BlockPlanner {
   }
   bool is_dying(const Value* value) const { return std::ranges::count(dying_, value) > 0; }
 
-  /// Whether `instr` is the last to use `value`, and uses it once.
-  bool is_final_use(const Value* value, const Instr& instr) const {
+  /// Whether the current step is the last to use `value`, and uses it once.
+  bool is_final_use(const Value* value) const {
     if (!is_dying(value)) return false;
     int uses = 0;
-    for_each_deep_use(instr, [&](const Value* used) { uses += used == value ? 1 : 0; });
+    for (const Instr* instr : current_)
+      for_each_deep_use(*instr, [&](const Value* used) { uses += used == value ? 1 : 0; });
     return uses == 1;
   }
 
@@ -151,8 +151,10 @@ class BlockPlanner {
   void take_over(const Instr& instr, size_t index = 0) {
     const Value* base = instr.operands[index];
     const Place result = layout_.place(instr.results[index]);
-    move(base, result, is_final_use(base, instr));
-    if (!result.is_inline()) emit(Reserve{result, layout_.slots(base->type.dims)});
+    move(base, result, is_final_use(base));
+    // All the threads of an independent loop hold its tensors, and write them in place all the same.
+    const bool is_shared = !base->is_constant() && base->def->independent && base->def->params[base->index] == base;
+    if (!result.is_inline() && !is_shared) emit(Reserve{result, layout_.slots(base->type.dims)});
   }
 
   /// A tensor that dies in the kernel, and of which each element has been used when `result`'s is ready.
@@ -164,8 +166,8 @@ class BlockPlanner {
       if (!kernel.terms[i].inputs().empty()) continue;
       const ir::Access& load = kernel.loads[kernel.terms[i].load];
       const auto reads_it = [&](const ir::Term& later) { return std::ranges::count(later.inputs(), i) > 0; };
-      if (load.layout == ir::Layout::kDense && load.base->type.dtype == result->type.dtype &&
-          is_final_use(load.base, instr) && std::ranges::count(taken, load.base) == 0 &&
+      if (load.layout == ir::Layout::kDense && load.base->type.dtype == result->type.dtype && is_final_use(load.base) &&
+          std::ranges::count(taken, load.base) == 0 &&
           std::ranges::none_of(std::span(kernel.terms).subspan(output.term + 1), reads_it) &&
           std::ranges::none_of(kernel.outputs,
                                [&](const ir::Output& other) { return &other != &output && other.term == i; })) {
@@ -183,11 +185,10 @@ class BlockPlanner {
       const Value* donor = donors.emplace_back(is_reference(result) ? find_donor(instr, result, donors) : nullptr);
       allocate(result, donor == nullptr ? kNoSlot : layout_.slot(donor));
     }
-    Kernel made{layout_.slots(from.dims), {}, from.terms, from.outputs, from.axis, assign_scratch(from), 0};
+    Kernel made{layout_.slots(from.dims), {}, from.terms, from.outputs, from.axis, assign_scratch(from),
+                cost_of(from.terms)};
     for (const ir::Access& load : from.loads) made.accesses.push_back(access(load));
     for (const ir::Access& store : from.stores) made.accesses.push_back(access(store));
-    for (const ir::Term& term : from.terms)
-      made.cost += term.load == ir::Term::kComputed ? cost_of(term.fn.fn) : term.gathers ? kCostOfGathering : 1;
     const auto streams =
         static_cast<int>(std::ranges::count_if(made.accesses,
                                                [&](const Access& access) {
@@ -206,7 +207,7 @@ class BlockPlanner {
   void call(const Instr& instr) {
     RuntimeCall made{instr.routine, {}, {}};
     for (const Value* operand : instr.operands)
-      made.operands.push_back({layout_.place(operand), is_final_use(operand, instr)});
+      made.operands.push_back({layout_.place(operand), is_final_use(operand)});
     for (const Value* result : instr.results) {
       uint32_t fresh = 0;
       for (int axis = 0; axis < result->type.rank(); ++axis)
@@ -226,23 +227,40 @@ class BlockPlanner {
             instr.rare_else});
   }
 
-  void loop(const Instr& instr) {
+  Loop loop(const Instr& instr) {
     Owned owned;
     std::vector<Place> carried;
     for (const Value* param : instr.params) {
       const Value* initial = instr.operands[param->index];
-      move(initial, layout_.place(param), is_final_use(initial, instr));
+      move(initial, layout_.place(param), is_final_use(initial));
       carried.push_back(layout_.place(param));
       if (is_reference(param)) owned.push_back(param);
     }
     Loop made{plan_.loops++, plan_inner(instr.regions[0], {}, {}), layout_.slot(instr.regions[0].yields[0]),
               plan_inner(instr.regions[1], owned, instr.params), std::move(carried)};
     if (has_independent_elements(made, plan_)) {
-      made.interchange = {{}, plan_.frame_size++};
+      made.interchange = {{}, plan_.frame_size++, repeats_itself(made)};
       for (const Place& place : made.carried) {
         if (!place.is_inline()) made.interchange->prepare.push_back({Reserve{place, place.dims}, site_});
       }
     }
+    if (instr.independent) {
+      const auto slot_of = [&](ir::Role role) {
+        return layout_.slot(*std::ranges::find(instr.params, role, &Value::role));
+      };
+      made.range = {slot_of(ir::Role::kCounter), slot_of(ir::Role::kLimit)};
+    }
+    if (instr.independent || current_.size() > 1) {
+      for_each_capture(instr, [&](const Value* value) {
+        if (!value->is_constant()) made.captures.push_back(layout_.place(value));
+      });
+    }
+    return made;
+  }
+
+  void fork() {
+    Fork made;
+    for (const Instr* instr : current_) made.loops.push_back({loop(*instr), instr->site});
     emit(std::move(made));
   }
 
@@ -272,7 +290,7 @@ class BlockPlanner {
       case Op::kCheck: return emit(Check{operands[0], {operands.begin() + 1, operands.end()}, instr.code, instr.text});
       case Op::kCall: return call(instr);
       case Op::kIf: return branch(instr);
-      case Op::kLoop: return loop(instr);
+      case Op::kLoop: return emit(loop(instr));
       default: fail_internal("an instruction that fusion should have replaced");
     }
   }
@@ -280,6 +298,7 @@ class BlockPlanner {
   const FrameLayout& layout_;
   Plan& plan_;
   Block block_;
+  absl::InlinedVector<const Instr*, 1> current_;
   Owned dying_;
   std::shared_ptr<const Site> site_;
 };

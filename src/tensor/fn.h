@@ -32,6 +32,13 @@ constexpr int arity(Fn fn) {
 }
 constexpr bool is_comparison(Fn fn) { return fn >= Fn::kEq && fn <= Fn::kLe; }
 
+/// About how many simple operations it is worth.
+constexpr int cost_of(Fn fn) {
+  if (fn == Fn::kPow || fn == Fn::kFloorMod || fn == Fn::kErf) return 64;
+  if (fn == Fn::kDiv || fn == Fn::kSqrt || fn == Fn::kFloorDiv) return 4;
+  return fn >= Fn::kExp && fn <= Fn::kCos ? 16 : 1;
+}
+
 constexpr bool is_defined(Fn fn, DType dtype) {
   if (fn == Fn::kCast || fn == Fn::kSelect || fn == Fn::kEq || fn == Fn::kNe) return true;
   if (fn == Fn::kNot || fn == Fn::kAnd || fn == Fn::kOr) return dtype == boolean;

@@ -192,6 +192,19 @@ EDDYFLOW_INLINE V log1p(V x) {
   return select(u == one, x, select(u == x, log(u), result));
 }
 
+/// For |r| up to pi / 4.
+template <class V>
+EDDYFLOW_INLINE V near_sine(V r) {
+  const V z = r * r;
+  return fma(r * z, paired_series<sine_term, 3, (kIsSingle<V> ? 9 : 17), 2>(z, z * z), r);
+}
+
+template <class V>
+EDDYFLOW_INLINE V near_cosine(V r) {
+  const V z = r * r;
+  return fma(z, paired_series<sine_term, 2, (kIsSingle<V> ? 10 : 16), 2>(z, z * z), literal(r, 1));
+}
+
 /// sin(x + kQuarters * pi / 2). Arguments too large for three parts of pi go to `library`.
 template <int kQuarters, class V>
 EDDYFLOW_INLINE V shifted_sine(V x, typename V::Type (*library)(typename V::Type)) {
@@ -201,14 +214,12 @@ EDDYFLOW_INLINE V shifted_sine(V x, typename V::Type (*library)(typename V::Type
   V r = fma(n, literal(x, kIsSingle<V> ? -0x1.921fb6p+0 : -0x1.921fb54442d18p+0), x);
   r = fma(n, literal(x, kIsSingle<V> ? 0x1.777a5cp-25 : -0x1.1a62633145c07p-54), r);
   r = fma(n, literal(x, kIsSingle<V> ? 0x1.ee59dap-50 : 0x1.f1976b7ed8fbcp-110), r);
-  const V z = r * r;
-  const V sine = fma(r * z, paired_series<sine_term, 3, (kIsSingle<V> ? 9 : 17), 2>(z, z * z), r);
-  const V cosine = fma(z, paired_series<sine_term, 2, (kIsSingle<V> ? 10 : 16), 2>(z, z * z), literal(x, 1));
 
   // The two low bits of the quadrant, each moved to the place of the sign.
   constexpr int kSignBit = 8 * sizeof(typename V::Type) - 1;
   const auto odd = (quadrant.template shift_left<kSignBit>() | literal(x, 1)) < literal(x, 0);
-  V result = select(odd, cosine, sine) ^ (quadrant.template shift_left<kSignBit - 1>() & literal(x, -0.0));
+  V result =
+      select(odd, near_cosine(r), near_sine(r)) ^ (quadrant.template shift_left<kSignBit - 1>() & literal(x, -0.0));
   if constexpr (kQuarters == 0) result = select(x == literal(x, 0), x, result);
   return call_where(literal(x, kIsSingle<V> ? 1e5 : 1e9) < magnitude(x), library, x, result);
 }

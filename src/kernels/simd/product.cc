@@ -94,7 +94,9 @@ void run_tile_row(const ProductBlock& block, int64_t row, int64_t column = 0) {
 
 template <class T, bool kListed, int kRows = kTileRows>
 void run_tile_rows(const ProductBlock& block, int64_t row = 0) {
-  for (; row + kRows <= block.rows; row += kRows) run_tile_row<T, kListed, kRows>(block, row);
+  // 8 rows are 4 and 4, since a tile of 2 would wait for its FMAs.
+  const auto leaves_few = [&] { return kRows > 4 && (block.rows - row == 7 || block.rows - row == 8); };
+  for (; row + kRows <= block.rows && !leaves_few(); row += kRows) run_tile_row<T, kListed, kRows>(block, row);
   if constexpr (kRows > 1) run_tile_rows<T, kListed, kRows - 1>(block, row);
 }
 
