@@ -42,6 +42,12 @@ llvm::BasicBlock* Emitter::new_block(const char* name) {
 
 llvm::AllocaInst* Emitter::local(llvm::Type* type) { return entry_.CreateAlloca(type); }
 
+llvm::AllocaInst* Emitter::local(llvm::Constant* initial) {
+  llvm::AllocaInst* made = local(initial->getType());
+  entry_.CreateStore(initial, made);
+  return made;
+}
+
 llvm::Constant* Emitter::address(const void* pointer) {
   return llvm::ConstantExpr::getIntToPtr(ir.getInt64(reinterpret_cast<uintptr_t>(pointer)), ir.getPtrTy());
 }

@@ -38,6 +38,8 @@ class Emitter {
   llvm::BasicBlock* new_block(const char* name);
   /// A stack slot, allocated once for the function.
   llvm::AllocaInst* local(llvm::Type* type);
+  /// The same, with the value that it has when the function begins.
+  llvm::AllocaInst* local(llvm::Constant* initial);
   llvm::Constant* address(const void* pointer);
 
   /// A boolean is an i1 in registers, and a byte in memory.

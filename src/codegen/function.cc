@@ -5,6 +5,7 @@
 #include "codegen/kernel.h"
 #include "codegen/memory.h"
 #include "codegen/product.h"
+#include "codegen/spares.h"
 #include "codegen/steps.h"
 #include "codegen/traffic.h"
 #include "kernels/threads.h"
@@ -13,6 +14,7 @@
 namespace eddyflow::codegen {
 namespace {
 
+constexpr int64_t kMinShared = 1024;
 constexpr double kLargeCopy = 1 << 10;
 // An interchanged loop is polled after about ten milliseconds. Even one without elements does some work.
 constexpr int64_t kWorkPerRound = int64_t{1} << 29;
@@ -37,9 +39,8 @@ class FunctionEmitter {
       : emitter_(function, request.plan, function.getArg(1), request.vector_bytes, /*promote=*/true),
         ir_(emitter_.ir),
         failed_(emitter_.new_block("failed")),
-        fuel_(emitter_.local(ir_.getInt64Ty())) {
-    llvm::IRBuilder<>(failed_).CreateRet(ir_.getInt8(0));
-    ir_.CreateStore(ir_.getInt64(plan::kBackEdgesPerPoll), fuel_);
+        fuel_(emitter_.local(ir_.getInt64(plan::kBackEdgesPerPoll))),
+        spares_(emitter_) {
     if (request.loop == nullptr) {
       block(request.plan.body);
     } else {
@@ -48,7 +49,11 @@ class FunctionEmitter {
         if (place.is_inline()) emitter_.spill(place.slot, place.inline_bytes);
       }
     }
+    spares_.release_all();
     ir_.CreateRet(ir_.getInt8(1));
+    ir_.SetInsertPoint(failed_);
+    spares_.release_all();
+    ir_.CreateRet(ir_.getInt8(0));
   }
 
  private:
@@ -112,8 +117,10 @@ class FunctionEmitter {
   }
 
   void manage(const plan::Allocate& allocate, const plan::Step& step) {
-    call_context(offsetof(plan::NativeContext, allocate),
-                 {emitter_.address(&step), emit_byte_size(emitter_, allocate.place)});
+    spares_.allocate(allocate.place, [&] {
+      call_context(offsetof(plan::NativeContext, allocate),
+                   {emitter_.address(&step), emit_byte_size(emitter_, allocate.place)});
+    });
   }
 
   void manage(const plan::Reserve& reserve, const plan::Step& step) {
@@ -121,17 +128,6 @@ class FunctionEmitter {
         ir_.getPtrTy(),
         ir_.CreateConstGEP1_64(ir_.getInt8Ty(), emitter_.function().getArg(0), offsetof(plan::NativeContext, thread)));
     unless(emit_has_room(emitter_, reserve.place, thread), [&] { delegate({&step, 1}); });
-  }
-
-  /// A reference that a call has taken leaves nothing to release.
-  void manage(const plan::Release& release) {
-    llvm::Value* object = emitter_.object(release.slot);
-    ir_.CreateStore(ir_.getInt64(0), emitter_.word_address(release.slot));
-    emitter_.branch(ir_.CreateIsNotNull(object), [&] {
-      const auto function = +[](Object* held) { held->release(); };
-      ir_.CreateCall(llvm::FunctionType::get(ir_.getVoidTy(), {ir_.getPtrTy()}, false),
-                     emitter_.address(reinterpret_cast<const void*>(function)), {object});
-    });
   }
 
   void unless(llvm::Value* usual, absl::FunctionRef<void()> emit_rare) {
@@ -183,19 +179,20 @@ class FunctionEmitter {
   void emit(const plan::Step& step) {
     emitter_.begin_step();
     std::visit(
-        Overloaded{
-            [&](const plan::Compute& s) { emit_step(emitter_, s); },
-            [&](const plan::Load& s) { emit_step(emitter_, s); }, [&](const plan::Move& s) { emit_step(emitter_, s); },
-            [&](const plan::Kernel& s) { kernel(s, step); }, [&](const plan::Product& s) { emit_tiles(emitter_, s); },
-            [&](const plan::Check& s) { check(s, step); }, [&](const plan::RuntimeCall& s) { call(s, step); },
-            [&](const plan::If& s) {
-              emitter_.branch(
-                  emitter_.read(s.condition, boolean), [&] { block(s.arms[0]); },
-                  [&] { s.rare_else ? delegate(s.arms[1]) : block(s.arms[1]); });
-            },
-            [&](const plan::Loop& s) { loop(s); }, [](const plan::Fork& /*delegated*/) {},
-            [&](const plan::Release& s) { manage(s); }, [&](const plan::Allocate& s) { manage(s, step); },
-            [&](const plan::Reserve& s) { manage(s, step); }},
+        Overloaded{[&](const plan::Compute& s) { emit_step(emitter_, s); },
+                   [&](const plan::Load& s) { emit_step(emitter_, s); },
+                   [&](const plan::Move& s) { spares_.note(s.to), emit_step(emitter_, s); },
+                   [&](const plan::Kernel& s) { kernel(s, step); },
+                   [&](const plan::Product& s) { emit_tiles(emitter_, s); },
+                   [&](const plan::Check& s) { check(s, step); }, [&](const plan::RuntimeCall& s) { call(s, step); },
+                   [&](const plan::If& s) {
+                     emitter_.branch(
+                         emitter_.read(s.condition, boolean), [&] { block(s.arms[0]); },
+                         [&] { s.rare_else ? delegate(s.arms[1]) : block(s.arms[1]); });
+                   },
+                   [&](const plan::Loop& s) { loop(s); }, [](const plan::Fork& /*delegated*/) {},
+                   [&](const plan::Release& s) { spares_.release(s.slot); },
+                   [&](const plan::Allocate& s) { manage(s, step); }, [&](const plan::Reserve& s) { manage(s, step); }},
         step.action);
   }
 
@@ -227,8 +224,10 @@ class FunctionEmitter {
     const Size work = loops.shared_work();
     const Size extent = loops.extent();
     const auto run = [&] {
-      constexpr int64_t kLarge = kernels::kParallelWork * kernels::kStreamingDiscount;
-      if (work.known().value_or(kLarge) < kLarge) return loops.emit(ir_.getInt64(0), extent.value);
+      constexpr int64_t kLarge = kernels::kLightWork * kernels::kStreamingDiscount;
+      if (work.known().value_or(kLarge) < kLarge || extent.known() == 1 ||
+          loops.elements().known().value_or(kMinShared) < kMinShared)
+        return loops.emit(ir_.getInt64(0), extent.value);
       llvm::Function* shared = outline(/*promote=*/false, [&](Emitter& inner, llvm::Value* begin, llvm::Value* end) {
         KernelEmitter(inner, kernel).emit(begin, end);
       });
@@ -282,6 +281,7 @@ class FunctionEmitter {
 
   void loop(const plan::Loop& loop) {
     if (loop.interchange) return interchanged_loop(loop, *loop.interchange);
+    for (const plan::Place& place : loop.carried) spares_.note(place);
     llvm::BasicBlock* test = emitter_.new_block("test");
     llvm::BasicBlock* done = emitter_.new_block("done");
     llvm::BasicBlock* poll = emitter_.new_block("poll");
@@ -306,6 +306,7 @@ class FunctionEmitter {
   llvm::IRBuilder<>& ir_;
   llvm::BasicBlock* failed_;
   llvm::Value* fuel_;
+  Spares spares_;
 };
 
 }  // namespace

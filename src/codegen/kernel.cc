@@ -82,9 +82,8 @@ Size KernelEmitter::elements() {
 
 Size KernelEmitter::shared_work() {
   llvm::Value* is_cached = ir_.CreateICmpSLT(elements().value, ir_.getInt64(kernel_.uncached_elements));
-  return {&emitter_,
-          ir_.CreateMul(elements().value, ir_.CreateSelect(is_cached, ir_.getInt64(std::max(kernel_.net_cost, 1)),
-                                                           ir_.getInt64(kernel_.cost)))};
+  llvm::Value* cost = ir_.CreateSelect(is_cached, ir_.getInt64(kernel_.net_cost), ir_.getInt64(kernel_.cost));
+  return {&emitter_, ir_.CreateMul(elements().value, cost)};
 }
 
 KernelEmitter::Pointers KernelEmitter::advance(Pointers pointers, const Axis& axis, llvm::Value* index) {

@@ -26,6 +26,10 @@ bool has_plain_size(const plan::Plan& plan, const plan::Place& place) {
   return varying == 0 ? fixed < Buffer::kMaxBytes : varying == 1 && fixed <= 1 << 14;
 }
 
+llvm::Value* emit_is_only_reference(Emitter& emitter, llvm::Value* object) {
+  return has_references(emitter, object, 1);
+}
+
 llvm::Value* emit_byte_size(Emitter& emitter, const plan::Place& place) {
   Size bytes = emitter.literal(size_of(place.dtype));
   for (const plan::Slot dim : place.dims) bytes = bytes * emitter(dim);

@@ -9,6 +9,7 @@ namespace eddyflow::codegen {
 
 /// Whether the place's size can be computed with no fear of overflow.
 bool has_plain_size(const plan::Plan& plan, const plan::Place& place);
+llvm::Value* emit_is_only_reference(Emitter& emitter, llvm::Value* object);
 llvm::Value* emit_byte_size(Emitter& emitter, const plan::Place& place);
 
 /// As Buffer::has_room_for. `thread` is what a buffer that is lent to this thread says.

@@ -137,7 +137,7 @@ bool wants_tiles(const plan::Plan& plan, const plan::Product& product) {
   const std::array dims{product.batch, product.rows, product.depth, product.columns};
   if (!std::ranges::all_of(dims, [&](plan::Slot slot) { return plan.is_constant(slot); })) return false;
   const auto size = [&](int i) { return static_cast<int64_t>(plan.constants[dims[i]]); };
-  if (kernels::product_work(size(0), size(1), size(2), size(3)) >= kernels::kParallelWork) return false;
+  if (kernels::product_work(size(0), size(1), size(2), size(3)) >= kernels::kParallelWork / 2) return false;
   const bool is_tiny = size(1) * size(2) * size(3) <= kMaxGatheredMultiplies;
   if (size(3) == 1 && size(1) > 1 && !is_tiny) return false;
   if (product.b.layout != ir::Layout::kStrided) return true;

@@ -34,7 +34,8 @@ Executable::Executable(std::unique_ptr<ir::Program> program, Tiers tiers)
 
 Arrays Executable::run(Arrays arguments, const RunOptions& options) {
   Context context(std::move(arguments), options);
-  plan_.loops > 0 ? sharing_.run([&] { run_in(context); }) : run_in(context);
+  // An eager op's sizes change from one run to the next.
+  tiers_ == Tiers::kBoth ? sharing_.run([&] { run_in(context); }) : run_in(context);
   return std::move(context.results);
 }
 
@@ -72,9 +73,10 @@ plan::NativeFunction Executable::warm(Unit& unit, const plan::Loop* loop, int64_
   return nullptr;
 }
 
-void Executable::compile(Unit& unit, const plan::Loop* loop) const {
+void Executable::compile(Unit& unit, const plan::Loop* loop) {
   unit.code = engine::compile({plan_, loop, kernels::vector_kernels().vector_bytes});
   unit.function.store(unit.code->function(), std::memory_order_release);
+  sharing_.restart();
   ++compiled;
 }
 

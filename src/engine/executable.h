@@ -3,8 +3,8 @@
 #include <atomic>
 
 #include "codegen/codegen.h"
-#include "engine/sharing.h"
 #include "interp/interpreter.h"
+#include "kernels/sharing.h"
 
 namespace eddyflow::engine {
 
@@ -31,14 +31,14 @@ class Executable final : interp::Tiering, public std::enable_shared_from_this<Ex
   }
   plan::NativeFunction warm(Unit& unit, const plan::Loop* loop, int64_t work);
   void run_in(Context& context);
-  void compile(Unit& unit, const plan::Loop* loop) const;
+  void compile(Unit& unit, const plan::Loop* loop);
 
   plan::Plan plan_;
   Tiers tiers_;
   /// One for each loop, then one for the whole plan.
   std::vector<Unit> units_;
   std::atomic<int64_t> runs_{0};
-  Sharing sharing_;
+  kernels::Sharing sharing_;
 };
 
 /// How many loops and plans this process has compiled.

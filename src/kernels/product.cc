@@ -178,7 +178,7 @@ std::pair<int64_t, int64_t> task_size(const Product& p, int64_t threads) {
 /// so that each core keeps its part of `b` in its own cache.
 void multiply_packed(const Product& p, int64_t work) {
   const int size = size_of(p.dtype);
-  const int64_t threads = work < kParallelWork ? 1 : available_threads();
+  const int64_t threads = threads_for(work);
   const bool by_rows = p.rows >= kFewRows * threads && p.depth * p.columns * size <= kOwnCacheBytes;
   const auto height =
       static_cast<int32_t>(even_piece(by_rows ? ceil_div(p.rows, threads) : p.rows, kRowBlock, kTileRows));
@@ -253,7 +253,7 @@ void multiply(Product product) {
 
   const int size = size_of(p.dtype);
   const int64_t work = product_work(p.batch, p.rows, p.depth, p.columns);
-  const auto [height, width] = task_size(p, work >= kParallelWork ? available_threads() : 1);
+  const auto [height, width] = task_size(p, threads_for(work));
   const int64_t row_blocks = ceil_div(p.rows, height);
   const int64_t column_blocks = ceil_div(p.columns, width);
 

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "base/settings.h"
+#include "kernels/sharing.h"
 
 namespace eddyflow::kernels {
 namespace {
@@ -21,6 +22,8 @@ namespace {
 constexpr auto kSpinTime = std::chrono::microseconds(200);
 constexpr int64_t kSpinsBeforeYielding = 4096;
 constexpr int64_t kTasksPerThread = 4;
+// The same for every job, or rows would change hands.
+constexpr int kThreadsForAll = 4;
 
 thread_local int thread_limit = 0;
 
@@ -158,19 +161,16 @@ ComputeScope::~ComputeScope() { thread_limit = outer_threads_; }
 
 int available_threads() { return thread_limit > 0 ? std::min(thread_limit, settings().threads) : settings().threads; }
 
-SmallJobs& small_jobs() {
-  thread_local constinit SmallJobs jobs;
-  return jobs;
+int threads_for(int64_t work) {
+  if (work < kLightWork) return 1;
+  const Shared way = work < kSmallJobWork ? Sharing::note(0) : Shared::kWorthwhile;
+  const int64_t useful = way == Shared::kNone ? 1 : way == Shared::kAll ? kThreadsForAll : 2 * work / kParallelWork;
+  return static_cast<int>(std::clamp<int64_t>(useful, 1, available_threads()));
 }
 
 void parallel_for(int64_t count, int64_t work, RangeFunction body, absl::FunctionRef<void()> waiting) {
-  int threads = count > 1 && work >= kParallelWork ? available_threads() : 1;
-  if (threads > 1 && work < kSmallJobWork) {
-    small_jobs().work += work;
-    if (small_jobs().alone) threads = 1;
-  }
-  if (threads > 1) {
-    threads = static_cast<int>(std::min<int64_t>({threads, count, 2 * work / kParallelWork}));
+  if (work >= kLightWork && work < kSmallJobWork) Sharing::note(work);
+  if (const auto threads = count > 1 ? static_cast<int>(std::min<int64_t>(threads_for(work), count)) : 1; threads > 1) {
     const int64_t each = work < kSmallJobWork ? 1 : std::min(kTasksPerThread, count / threads);
     Job job{body.call, count, static_cast<int32_t>(each * threads), each > 1};
     std::memcpy(job.closure.data(), body.closure, body.bytes);

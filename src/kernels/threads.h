@@ -34,12 +34,11 @@ inline constexpr int64_t kStreamingDiscount = 4;
 /// Below this much work, a second thread gains only if it is near and free.
 inline constexpr int64_t kSmallJobWork = 32 * kParallelWork;
 
-/// What this thread does with such jobs, and how much work they have been.
-struct SmallJobs {
-  bool alone = false;
-  int64_t work = 0;
-};
-SmallJobs& small_jobs();
+/// From this much work on, it may gain if the jobs before and after are shared in the same way.
+inline constexpr int64_t kLightWork = kParallelWork / 64;
+
+/// How many threads parallel_for would use for a job of this much work, and enough parts.
+int threads_for(int64_t work);
 
 /// How many pieces of this size cover `count`.
 constexpr int64_t ceil_div(int64_t count, int64_t piece) { return (count + piece - 1) / piece; }

@@ -37,9 +37,7 @@ constexpr double kMinWorkPerElement = 32;
 constexpr int64_t kMaxProductRows = 4;
 constexpr int64_t kMinWeights = 2048;
 constexpr int64_t kMaxStretch = 4096;
-constexpr int64_t kStretchElements = int64_t{1} << 18;
-// The rows of a product alone should leave the rest of the weights in the cache.
-constexpr int64_t kProductStretchElements = int64_t{1} << 15;
+constexpr int64_t kStretchElements = int64_t{1} << 17;
 
 /// A tensor that is prepared for each iteration.
 struct Row {
@@ -173,8 +171,7 @@ class Preparer final : public ir::Copier {
       const Value* kept = row.product != nullptr ? row.product->result() : row.value;
       elements = elements + product(builder, find(kept->type.dims));
     }
-    return min(builder.index(outlook.is_parallel() ? kStretchElements : kProductStretchElements) / elements + 2,
-               kMaxStretch);
+    return min(builder.index(kStretchElements) / elements + 2, kMaxStretch);
   }
 
   /// Gives how many iterations the next stretch has, and then the values of each counter in those.

@@ -199,7 +199,7 @@ class BlockPlanner {
                                                         std::ranges::none_of(access.strides, repeats);
                                                })) -
         (from.axis ? 1 : 0);
-    made.net_cost = std::max(0, made.cost - kCostOfMovingCores * streams);
+    made.net_cost = std::max(streams + 1, made.cost - kCostOfMovingCores * streams);
     made.uncached_elements = kCachedElements / std::max(streams, 1);
     emit(std::move(made));
   }

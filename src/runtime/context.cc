@@ -1,5 +1,7 @@
 #include "runtime/context.h"
 
+#include "kernels/sharing.h"
+
 namespace eddyflow {
 
 void Context::poll() {
@@ -11,6 +13,7 @@ void Context::poll() {
   if (now < next_interrupt_) return;
   const bool first = next_interrupt_.time_since_epoch().count() == 0;
   if (!first && options_.interrupt) scope_.as_host(options_.interrupt);
+  if (!first) kernels::Sharing::lap();
   next_interrupt_ = std::chrono::steady_clock::now() + kInterval;
 }
 

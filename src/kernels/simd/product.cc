@@ -9,6 +9,7 @@ namespace eddyflow::kernels::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kAheadBytes = 192;
+constexpr int kVectorsPerLine = 64 / sizeof(Pack<float>);
 
 /// Computes a product tile. With kRagged, only the lanes of `tail` exist in its last vector. With kListed, the
 /// elements of `a` are found through the block's lists.
@@ -75,6 +76,11 @@ template <class T, int kRows, int kVectors, bool kRagged, bool kListed>
     tile.a[i] = static_cast<const T*>(block.a) + (kListed ? block.a_rows[row + i] : (row + i) * block.a_row_stride);
   for (; tile.column < end; tile.column += kVectors * kLanes) {
     tile.b = static_cast<const T*>(block.b) + tile.column / (2 * kLanes) * tile.panel_stride;
+    // Another core may have read these lines, and a store would then wait for each in turn.
+    for (int i = 0; i < kRows; ++i) {
+      for (int vector = 0; vector < kVectors; vector += kVectorsPerLine)
+        __builtin_prefetch(tile.out(i, vector), /*for writing*/ 1);
+    }
     product_tile(tile);
   }
 }
