@@ -28,7 +28,7 @@ llvm::Function* declare(llvm::Module& module, const std::string& name, llvm::Typ
 /// The shortcut of a call, if compiled code can take it.
 const Shortcut* shortcut_of(const plan::RuntimeCall& call) {
   const Shortcut* shortcut = call.routine.target<Shortcut>();
-  if (shortcut == nullptr || call.results.empty()) return shortcut;
+  if (shortcut == nullptr) return nullptr;
   const plan::Place& result = call.results[0].place;
   return result.is_inline() || (result.kind == plan::Place::Kind::kBox && call.operands[0].last) ? shortcut : nullptr;
 }
@@ -74,7 +74,8 @@ class FunctionEmitter {
       return size >= kLargeCopy && !strides.empty() &&
              (!is_fixed(strides.back()) || emitter_.plan.constants[strides.back()] > 1);
     }
-    if (const auto* call = std::get_if<plan::RuntimeCall>(&step.action)) return shortcut_of(*call) == nullptr;
+    if (const auto* call = std::get_if<plan::RuntimeCall>(&step.action))
+      return shortcut_of(*call) == nullptr && call->routine.target<WriteThrough>() == nullptr;
     if (const auto* allocate = std::get_if<plan::Allocate>(&step.action))
       return !has_plain_size(emitter_.plan, allocate->place);
     if (const auto* reserve = std::get_if<plan::Reserve>(&step.action))
@@ -141,6 +142,11 @@ class FunctionEmitter {
   }
 
   void call(const plan::RuntimeCall& call, const plan::Step& step) {
+    if (const auto* write = call.routine.target<WriteThrough>()) {
+      llvm::Value* done = emit_write_through(emitter_, emitter_.object(call.operands[0].place.slot), write->offset,
+                                             call.operands[1].place);
+      return unless(done, [&] { delegate({&step, 1}); });
+    }
     const Shortcut& shortcut = *shortcut_of(call);
     if (!shortcut.stores_row || RowStore::key_of(shortcut.dims) == 0 || !call.operands[2].place.is_inline())
       return take_shortcut(call, step);

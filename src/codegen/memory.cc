@@ -26,8 +26,22 @@ bool has_plain_size(const plan::Plan& plan, const plan::Place& place) {
   return varying == 0 ? fixed < Buffer::kMaxBytes : varying == 1 && fixed <= 1 << 14;
 }
 
-llvm::Value* emit_is_only_reference(Emitter& emitter, llvm::Value* object) {
-  return has_references(emitter, object, 1);
+llvm::Value* emit_is_reusable(Emitter& emitter, llvm::Value* buffer, int64_t bytes) {
+  llvm::IRBuilder<>& ir = emitter.ir;
+  llvm::Value* capacity = field(emitter, ir.getInt64Ty(), buffer, Buffer::layout().capacity);
+  return ir.CreateAnd(has_references(emitter, buffer, 1), ir.CreateICmpUGE(capacity, ir.getInt64(bytes)));
+}
+
+llvm::Value* emit_write_through(Emitter& emitter, llvm::Value* object, size_t offset, const plan::Place& tensor) {
+  llvm::IRBuilder<>& ir = emitter.ir;
+  llvm::Value* buffer = field(emitter, ir.getPtrTy(), object, offset);
+  if (!tensor.is_inline()) return ir.CreateICmpEQ(buffer, emitter.object(tensor.slot));
+  llvm::Value* is_own = has_references(emitter, buffer, 1);
+  emitter.branch(is_own, [&] {
+    ir.CreateMemCpy(emitter.advance(buffer, uint8, ir.getInt64(Buffer::kDataOffset)), llvm::Align(8),
+                    emitter.data(tensor), llvm::Align(8), tensor.inline_bytes);
+  });
+  return is_own;
 }
 
 llvm::Value* emit_byte_size(Emitter& emitter, const plan::Place& place) {

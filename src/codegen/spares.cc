@@ -11,6 +11,7 @@ constexpr int64_t kMaxBytes = 4096;
 }  // namespace
 
 void Spares::note(const plan::Place& place) {
+  by_slot_.erase(place.slot);
   const auto is_fixed = [&](plan::Slot dim) { return emitter_.plan.is_constant(dim); };
   if (place.kind != plan::Place::Kind::kBuffer || !std::ranges::all_of(place.dims, is_fixed) ||
       !has_plain_size(emitter_.plan, place))
@@ -19,7 +20,7 @@ void Spares::note(const plan::Place& place) {
   if (bytes > kMaxBytes) return;
   llvm::Value*& spare = by_size_[bytes];
   if (spare == nullptr) spare = emitter_.local(llvm::ConstantPointerNull::get(emitter_.ir.getPtrTy()));
-  by_slot_[place.slot] = spare;
+  by_slot_[place.slot] = {spare, bytes};
 }
 
 void Spares::allocate(const plan::Place& place, absl::FunctionRef<void()> otherwise) {
@@ -27,8 +28,8 @@ void Spares::allocate(const plan::Place& place, absl::FunctionRef<void()> otherw
   const auto spare = by_slot_.find(place.slot);
   if (spare == by_slot_.end()) return otherwise();
   llvm::IRBuilder<>& ir = emitter_.ir;
-  llvm::Value* buffer = ir.CreateLoad(ir.getPtrTy(), spare->second);
-  ir.CreateStore(llvm::ConstantPointerNull::get(ir.getPtrTy()), spare->second);
+  llvm::Value* buffer = ir.CreateLoad(ir.getPtrTy(), spare->second.local);
+  ir.CreateStore(llvm::ConstantPointerNull::get(ir.getPtrTy()), spare->second.local);
   ir.CreateStore(buffer, emitter_.word_address(place.slot));
   emitter_.branch(ir.CreateIsNull(buffer), otherwise);
 }
@@ -41,9 +42,9 @@ void Spares::release(plan::Slot slot) {
   // A reference that a call has taken leaves nothing to release.
   emitter_.branch(ir.CreateIsNotNull(object), [&] {
     if (spare == by_slot_.end()) return call_release(object);
-    llvm::Value* keeps = ir.CreateAnd(emit_is_only_reference(emitter_, object),
-                                      ir.CreateIsNull(ir.CreateLoad(ir.getPtrTy(), spare->second)));
-    emitter_.branch(keeps, [&] { ir.CreateStore(object, spare->second); }, [&] { call_release(object); });
+    llvm::Value* keeps = ir.CreateAnd(emit_is_reusable(emitter_, object, spare->second.bytes),
+                                      ir.CreateIsNull(ir.CreateLoad(ir.getPtrTy(), spare->second.local)));
+    emitter_.branch(keeps, [&] { ir.CreateStore(object, spare->second.local); }, [&] { call_release(object); });
   });
 }
 

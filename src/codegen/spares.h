@@ -20,12 +20,16 @@ class Spares {
   void release_all();
 
  private:
+  struct Spare {
+    llvm::Value* local;
+    int64_t bytes;
+  };
   void call_release(llvm::Value* object);
 
   Emitter& emitter_;
   /// A local for each size in bytes, and the same by the slots of that size.
   std::map<int64_t, llvm::Value*> by_size_;
-  absl::flat_hash_map<plan::Slot, llvm::Value*> by_slot_;
+  absl::flat_hash_map<plan::Slot, Spare> by_slot_;
 };
 
 }  // namespace eddyflow::codegen

@@ -11,7 +11,7 @@ llvm::Value* scalar_sine(Symbolic<T> x, absl::FunctionRef<llvm::Value*()> genera
   constexpr double kInsideQuadrant = 0.785;
   llvm::IRBuilder<>& ir = x.emitter->ir;
   llvm::Value* result = x.emitter->local(x.value->getType());
-  const Symbolic<T> size = formulas::magnitude(x);
+  const Symbolic<T> size{x.emitter, ir.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x.value)};
   x.emitter->branch(
       ((size < formulas::literal(x, kInsideQuadrant)) & (formulas::literal(x, 0) < size)).value,
       [&] { ir.CreateStore((kFn == Fn::kSin ? formulas::near_sine(x) : formulas::near_cosine(x)).value, result); },
@@ -32,6 +32,9 @@ llvm::Value* Emitter::apply(TypedFn fn, std::array<llvm::Value*, 3> operands) {
   }
   return visit_fn<llvm::Value*>(fn, [&]<Fn kFn, class T, class U>() {
     const auto general = [&] {
+      // These take floats apart, which for a scalar would move each between two kinds of registers.
+      if (kFn >= Fn::kExp && kFn <= Fn::kCos && !operands[0]->getType()->isVectorTy())
+        return ir.CreateExtractElement(apply(fn, {splat(operands[0], 16 / sizeof(T))}), uint64_t{0});
       return formulas::apply<kFn, U>(Symbolic<formulas::FirstOperand<kFn, T>>{this, operands[0]},
                                      Symbolic<T>{this, operands[1]}, Symbolic<T>{this, operands[2]})
           .value;

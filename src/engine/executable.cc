@@ -14,6 +14,8 @@ namespace {
 constexpr int64_t kHotWork = int64_t{1} << 22;
 // What lies outside loops gains only if it is run again and again.
 constexpr int64_t kHotRuns = 16;
+// Fewer runs will do if each is long.
+constexpr int64_t kHotLongRuns = 2;
 // LLVM's time grows faster than the code. A larger unit is interpreted, and its inner loops compiled.
 constexpr int64_t kMaxCompiledSteps = 4000;
 
@@ -46,7 +48,7 @@ void Executable::run_in(Context& context) {
     interp::run_native(plan_, context, *this, code);
   } else {
     const int64_t work = interp::run(plan_, context, compiles ? static_cast<Tiering*>(this) : nullptr);
-    if (compiles && runs_.fetch_add(1, std::memory_order_relaxed) >= kHotRuns) {
+    if (compiles && runs_.fetch_add(1, std::memory_order_relaxed) >= (work >= kHotWork ? kHotLongRuns : kHotRuns)) {
       warm(units_.back(), nullptr, work);
     }
   }

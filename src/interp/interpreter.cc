@@ -177,7 +177,7 @@ class Interpreter : plan::NativeContext {
   void share_iterations(const plan::Loop& loop, const plan::Loop::Range& range) {
     const int64_t count = frame_.integer(range.limit);
     // Too few iterations leave the threads to their kernels.
-    const int64_t work = count < kernels::available_threads()
+    const int64_t work = 2 * count < kernels::available_threads()
                              ? 0
                              : count * range.time->load(std::memory_order_relaxed) * kWorkPerNanosecond;
     run_tasks(context_, count, work, [&](Context& context, int64_t begin, int64_t end) {

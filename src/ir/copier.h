@@ -21,7 +21,7 @@ class Copier {
   Exprs find(const Values& values);
   void bind(const Value* value, Expr copy);
   /// The type for a copy of `value`. Dimensions that its own call makes are null.
-  Type type_like(const Value* value);
+  virtual Type type_like(const Value* value);
 
   /// Gives `loop` a parameter for each of `original`'s, which those then stand for.
   Exprs carry(Loop& loop, const Instr& original, const Exprs& initial);

@@ -52,6 +52,7 @@ enum class Role : uint8_t {
   kCounter,    // how many iterations have run
   kStack,      // values that each iteration adds for a backward loop; it starts empty
   kCountdown,  // how many of a forward loop's iterations this one has yet to go back through
+  kOutput,     // a new tensor that nothing reads before the loop ends, and of which no part is written twice
   kLimit,      // where the counter of an independent loop stops
 };
 
@@ -178,7 +179,7 @@ struct Instr {
   bool rare_else = false;
   /// A loop whose gradient should recompute, even if its stacks would fit.
   bool spares_memory = false;
-  /// A loop that carries only a counter, a limit, and new tensors of which each iteration writes its own part.
+  /// A loop that carries only a counter, a limit and outputs.
   bool independent = false;
   /// A loop that may run at the same time as the next instruction, another loop.
   bool beside_next = false;

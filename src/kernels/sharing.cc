@@ -30,7 +30,8 @@ struct Sharing::Stint {
 thread_local constinit Sharing::Stint* Sharing::current = nullptr;
 
 void Sharing::run(absl::FunctionRef<void()> program) {
-  Stint stint{*this, way_.load(std::memory_order_relaxed), matters_.load(std::memory_order_relaxed) ? Clock::now() : Clock::time_point()};
+  Stint stint{*this, way_.load(std::memory_order_relaxed),
+              matters_.load(std::memory_order_relaxed) ? Clock::now() : Clock::time_point()};
   const Scoped own(current, &stint);
   program();
   lap();
@@ -45,7 +46,8 @@ void Sharing::lap() {
   Stint& stint = *current;
   const Clock::time_point now = Clock::now();
   if (stint.sharing.matters_.exchange(true, std::memory_order_relaxed) && stint.start != Clock::time_point())
-    stint.way = stint.sharing.next(stint.way, static_cast<double>((now - stint.start).count()) / static_cast<double>(stint.work));
+    stint.way = stint.sharing.next(stint.way,
+                                   static_cast<double>((now - stint.start).count()) / static_cast<double>(stint.work));
   stint.start = now;
   stint.work = 0;
 }

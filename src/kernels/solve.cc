@@ -3,8 +3,10 @@
 #include "kernels/solve.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cmath>
+#include <cstring>
 
 #include "kernels/product.h"
 #include "kernels/threads.h"
@@ -14,6 +16,8 @@ namespace {
 
 /// An update with fewer multiplications than this costs less than setting up a product.
 constexpr int64_t kSmallUpdate = 2048;
+constexpr int64_t kSmallOrder = 32;
+constexpr int64_t kSmallSides = 32;
 
 struct Range {
   int64_t begin, end;
@@ -115,16 +119,61 @@ class System {
   std::vector<T> cells_, product_;
 };
 
+/// A system so small that recursing would take longer than solving. Its rows are whole vectors.
+template <class T>
+bool solve_small(int64_t order, int64_t count, const T* matrix, bool transposed, const T* sides, T* out) {
+  using Vector [[gnu::vector_size(16)]] = T;
+  constexpr int64_t kLanes = 16 / sizeof(T);
+  const int64_t left = ceil_div(order, kLanes);
+  const int64_t width = left + ceil_div(count, kLanes);
+  Vector cells[kSmallOrder][(kSmallOrder + kSmallSides) / kLanes];
+  Vector* rows[kSmallOrder];
+  const auto fill = [](Vector* to, const T* from, int64_t size, int64_t stride) {
+    for (int64_t j = 0; j < size; j += kLanes, ++to) {
+      Vector part{};
+#pragma GCC unroll 4
+      for (int64_t lane = 0; lane < kLanes; ++lane) part[lane] = from[std::min(j + lane, size - 1) * stride];
+      *to = part;
+    }
+  };
+  for (int64_t i = 0; i < order; ++i) {
+    rows[i] = cells[i];
+    fill(rows[i], matrix + (transposed ? i : i * order), order, transposed ? order : 1);
+    fill(rows[i] + left, sides + i * count, count, 1);
+  }
+  const auto at = [&](int64_t i, int64_t j) { return reinterpret_cast<const T*>(rows[i])[j]; };
+  const auto subtract = [&](int64_t i, T factor, int64_t k, int64_t from) {
+    for (int64_t j = from; j < width; ++j) rows[i][j] -= factor * rows[k][j];
+  };
+  for (int64_t k = 0; k < order; ++k) {
+    int64_t pivot = k;
+    for (int64_t i = k + 1; i < order; ++i) pivot = std::abs(at(i, k)) > std::abs(at(pivot, k)) ? i : pivot;
+    if (pivot != k) std::swap(rows[k], rows[pivot]);
+    if (at(k, k) == 0) return false;
+    for (int64_t i = k + 1; i < order; ++i) subtract(i, at(i, k) / at(k, k), k, k / kLanes);
+  }
+  for (int64_t k = order; k-- > 0;) {
+    for (int64_t j = left; j < width; ++j) rows[k][j] /= at(k, k);
+    for (int64_t i = 0; i < k; ++i) subtract(i, at(i, k), k, left);
+    std::memcpy(out + k * count, rows[k] + left, count * sizeof(T));
+  }
+  return true;
+}
+
 template <class T>
 bool solve_all(const ArrayView& matrices, bool transposed, const ArrayView& sides, const ArrayView& out) {
   const int64_t order = matrices.dims.back();
   const int64_t count = sides.dims.back();
   std::atomic<bool> is_solved = true;
   const auto solve_some = [&](int64_t begin, int64_t end) {
-    System<T> system(out.dtype, order, count);
+    std::optional<System<T>> system;
+    if (order > kSmallOrder || count > kSmallSides) system.emplace(out.dtype, order, count);
     for (int64_t i = begin; i < end; ++i) {
-      if (!system.solve(&matrices.elements<T>()[i * order * order], transposed, &sides.elements<T>()[i * order * count],
-                        &out.elements<T>()[i * order * count]))
+      const T* matrix = reinterpret_cast<const T*>(matrices.bytes) + i * order * order;
+      const T* right = reinterpret_cast<const T*>(sides.bytes) + i * order * count;
+      T* to = reinterpret_cast<T*>(out.bytes) + i * order * count;
+      if (!(system ? system->solve(matrix, transposed, right, to)
+                   : solve_small(order, count, matrix, transposed, right, to)))
         is_solved = false;
     }
   };

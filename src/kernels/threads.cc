@@ -21,7 +21,7 @@ namespace {
 
 constexpr auto kSpinTime = std::chrono::microseconds(200);
 constexpr int64_t kSpinsBeforeYielding = 4096;
-constexpr int64_t kTasksPerThread = 4;
+constexpr int64_t kTasksPerThread = 8;
 // The same for every job, or rows would change hands.
 constexpr int kThreadsForAll = 4;
 

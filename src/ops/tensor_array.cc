@@ -56,9 +56,7 @@ void lower_new(Lowering& l) {
   if (is_handle(dtype)) fail(ErrorCode::kUnimplemented, "a TensorArray of {} is not implemented", name_of(dtype));
   l.outputs =
       l.builder.call("new_list", Effect::kNone, {l.index(0)}, {ir::Type::handle(DType::kVariant, dtype, std::nullopt)},
-                     [rules, dtype, shape = l.attr<Shape>("element_shape")](Call& call) {
-                       call.set_object(0, make<TensorList>(dtype, call.integer(0), shape, rules));
-                     });
+                     TensorList::Maker{dtype, l.attr<Shape>("element_shape"), rules});
 }
 
 // Writing
@@ -193,10 +191,11 @@ void lower_gather(Lowering& l) {
   const Expr indices = cut_numbers(l, kind);
   ir::Type type = tensor_type(l, with_rows(l.attr<int64_t>("size"), shape));
   if (kind == Cut::kChosenRows && !type.boxed) type.dims[0] = indices.dim(0).value();
-  l.outputs = l.builder.call("stack_list", Effect::kOrdered, {l.raw(0), indices}, {type}, [kind, shape](Call& call) {
-    auto& list = call.as<TensorList>(0);
-    call.set(0, kind == Cut::kRows ? list.stack(shape) : list.gather(cut_of(call, kind).numbers, shape));
-  });
+  l.outputs =
+      l.builder.call(TensorList::kStackCall, Effect::kOrdered, {l.raw(0), indices}, {type}, [kind, shape](Call& call) {
+        auto& list = call.as<TensorList>(0);
+        call.set(0, kind == Cut::kRows ? list.stack(shape) : list.gather(cut_of(call, kind).numbers, shape));
+      });
 }
 
 void gather_gradient(Backprop& b) {

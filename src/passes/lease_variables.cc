@@ -122,14 +122,11 @@ class Leaser final : public ir::Copier {
 
   /// A value that `replaces` the old one keeps that alive until now, or its buffer could be reused too soon.
   void write(size_t position, Expr value, bool replaces) {
-    const Shortcut shortcut{[](Call& call) { Lease::write(call.as<VariableState>(0), call.array(2)); },
-                            [](Object& variable, int64_t bytes, const Dims& /*dims*/, std::byte* elements) {
-                              return Lease::try_write(static_cast<VariableState&>(variable), elements, bytes);
-                            }};
-    const int64_t bytes = value.type().static_size().value_or(0) * size_of(value.dtype());
-    Exprs operands{find(handles_[position]), builder.index(bytes), value};
+    const WriteThrough routine{[](Call& call) { Lease::write(call.as<VariableState>(0), call.array(1)); },
+                               Lease::buffer_offset()};
+    Exprs operands{find(handles_[position]), value};
     if (replaces) operands.push_back(values_[position]);
-    builder.call("write_leased", Effect::kWrites, operands, {}, shortcut);
+    builder.call("write_leased", Effect::kWrites, operands, {}, routine);
     values_[position] = value;
   }
 

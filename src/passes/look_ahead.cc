@@ -181,7 +181,7 @@ class Preparer final : public ir::Copier {
     Exprs params{loop.carry(builder.index(0), {.dtype = int64})};
     for (const Value* counter : counters) {
       const Expr values = new_rows(limit, counter);
-      params.push_back(loop.carry(values, values.type()));
+      params.push_back(loop.carry(values, values.type(), ir::Role::kOutput));
     }
     for (const Value* counter : counters)
       bind(counter, params.emplace_back(loop.carry(now[counter->index], counter->type)));
@@ -212,7 +212,7 @@ class Preparer final : public ir::Copier {
                  loop.carry(counted[0], {.dtype = int64}, ir::Role::kLimit)};
     for (const Row& row : outlook.rows) {
       const Expr rows = new_rows(counted[0], row.value);
-      params.push_back(loop.carry(rows, rows.type()));
+      params.push_back(loop.carry(rows, rows.type(), ir::Role::kOutput));
     }
     const auto body = [&] {
       for (size_t i = 0; i < counters.size(); ++i)

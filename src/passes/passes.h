@@ -13,6 +13,9 @@ void eliminate_dead_code(ir::Program& program);
 /// Puts off a write to a list until its old value has been read, so that the write need not copy it.
 void sink_writes(ir::Program& program);
 
+/// Makes a plain tensor of a list that one loop fills in order, and that is then only stacked.
+void flatten_plain_lists(std::unique_ptr<ir::Program>& program);
+
 /// Bounds what a loop saves for its gradient. Past the budget it keeps only checkpoints, from which
 /// the backward loop runs it again one segment at a time. It expects no dead code, and leaves none.
 void checkpoint_loops(std::unique_ptr<ir::Program>& program);
@@ -27,6 +30,9 @@ void detach_sums(std::unique_ptr<ir::Program>& program);
 /// Does ahead of time, for many iterations at once, what depends only on their numbers: heavy work on every thread,
 /// and the products of single inputs with a loop's weights as one product.
 void look_ahead(std::unique_ptr<ir::Program>& program);
+
+/// Has each thread take some rows of a batch through a whole loop, if no row depends on another.
+void split_rows(std::unique_ptr<ir::Program>& program);
 
 /// Collects the operands of products that a loop adds to a running sum, and multiplies those of several iterations at
 /// once.

@@ -14,6 +14,7 @@ void optimize(std::unique_ptr<ir::Program>& program) {
   eliminate_dead_code(*program);
   report("lowering");
   sink_writes(*program);
+  flatten_plain_lists(program);
   checkpoint_loops(program);
   // These come after it, since it must see a loop as it was lowered, and they then serve its copies too.
   defer_to_last_iteration(program);
@@ -23,6 +24,7 @@ void optimize(std::unique_ptr<ir::Program>& program) {
   batch_accumulations(program);
   detach_sums(program);
   look_ahead(program);
+  split_rows(program);
   // After those, which change what is multiplied.
   pack_weights(program);
   fuse(*program);

@@ -11,18 +11,18 @@ constexpr double kLikelyIterations = 64;
 constexpr double kScalarWork = 16;
 constexpr double kCallWork = 1024;
 
-double work_of(const ir::Region& region) {
-  double sum = 0;
-  for (const ir::Instr* instr : region.instrs) sum += likely_work(*instr);
-  return sum;
-}
-
 }  // namespace
 
 double likely_size(const ir::Values& dims) {
   double size = 1;
   for (const ir::Value* dim : dims) size *= static_cast<double>(dim->known().value_or(kLikelyDimension));
   return size;
+}
+
+double likely_work(const ir::Region& region) {
+  double sum = 0;
+  for (const ir::Instr* instr : region.instrs) sum += likely_work(*instr);
+  return sum;
 }
 
 double likely_work(const ir::Instr& instr) {
@@ -38,8 +38,8 @@ double likely_work(const ir::Instr& instr) {
              likely_size({instr.kernel ? instr.kernel->dims[2] : instr.operands[0]->type.dims[2]});
     case Op::kKernel: return likely_size(instr.kernel->dims) * cost_of(instr.kernel->terms);
     case Op::kCall: return kCallWork;
-    case Op::kIf: return std::max(work_of(instr.regions[0]), instr.rare_else ? 0 : work_of(instr.regions[1]));
-    case Op::kLoop: return kLikelyIterations * (work_of(instr.regions[0]) + work_of(instr.regions[1]));
+    case Op::kIf: return std::max(likely_work(instr.regions[0]), instr.rare_else ? 0 : likely_work(instr.regions[1]));
+    case Op::kLoop: return kLikelyIterations * (likely_work(instr.regions[0]) + likely_work(instr.regions[1]));
     default: return 0;
   }
 }

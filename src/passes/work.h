@@ -9,5 +9,6 @@ double likely_size(const ir::Values& dims);
 
 /// About how many simple operations an instruction takes, fused or not, with a guess for the iterations of a loop.
 double likely_work(const ir::Instr& instr);
+double likely_work(const ir::Region& region);
 
 }  // namespace eddyflow::passes

@@ -14,6 +14,8 @@ class FrameLayout {
   Slot slot(const ir::Value* value) const { return slots_[value->id]; }
   Slots slots(const ir::Values& values) const;
   Place place(const ir::Value* value) const;
+  /// For a reference that is made where another dies.
+  void share_slot(const ir::Value* value, const ir::Value* dead) { slots_[value->id] = slot(dead); }
   /// A second place for a loop's parameter, for carried values that trade places.
   Place spare(const ir::Value* param) const;
 

@@ -43,7 +43,7 @@ std::vector<int> assign_scratch(const ir::Kernel& kernel) {
 
 class BlockPlanner {
  public:
-  BlockPlanner(const FrameLayout& layout, Plan& plan) : layout_(layout), plan_(plan) {}
+  BlockPlanner(FrameLayout& layout, Plan& plan) : layout_(layout), plan_(plan) {}
 
   /// Plans a region that starts out owning `owned`, and ends by moving its yields to `targets`.
   Block plan(const ir::Region& region, const Owned& owned, const ir::Values& targets) && {
@@ -114,15 +114,25 @@ class BlockPlanner {
     if (last) std::erase(dying_, from);
   }
 
+  /// Gives `to` the value of `from`, and its very slot if that is the last of it.
+  void pass_on(const Value* from, const Value* to, bool last) {
+    if (!last || layout_.kind(from) != layout_.kind(to)) return move(from, layout_.place(to), last);
+    layout_.share_slot(to, from);
+    std::erase(dying_, from);
+  }
+
   void hand_over(const ir::Values& yields, const ir::Values& targets) {
+    const auto is_home = [&](size_t i) { return layout_.slot(yields[i]) == layout_.slot(targets[i]); };
     const auto send = [&](size_t i, Place to) {
-      const bool again = std::count(yields.begin() + static_cast<int>(i) + 1, yields.end(), yields[i]) > 0;
-      const bool stays = std::ranges::count(targets, yields[i]) > 0 && yields[yields[i]->index] == yields[i];
-      move(yields[i], std::move(to), is_dying(yields[i]) && !again && !stays);
+      bool is_kept = false;
+      for (size_t j = 0; j < targets.size(); ++j) is_kept |= yields[j] == yields[i] && (j > i || is_home(j));
+      move(yields[i], std::move(to), is_dying(yields[i]) && !is_kept);
     };
-    // A parameter that goes to another's place waits in a spare one until all have been read.
+    // A value in another parameter's place waits in a spare one until all have been read.
     const auto is_swap = [&](size_t i) {
-      return yields[i] != targets[i] && std::ranges::count(targets, yields[i]) > 0;
+      return !is_home(i) && std::ranges::any_of(targets, [&](const Value* target) {
+        return layout_.slot(target) == layout_.slot(yields[i]);
+      });
     };
     for (size_t i = 0; i < targets.size(); ++i) {
       if (is_swap(i)) send(i, layout_.spare(targets[i]));
@@ -130,7 +140,7 @@ class BlockPlanner {
     for (size_t i = 0; i < targets.size(); ++i) {
       if (is_swap(i)) {
         emit(Move{layout_.spare(targets[i]), layout_.place(targets[i]), true});
-      } else if (yields[i] == targets[i]) {
+      } else if (is_home(i)) {
         std::erase(dying_, yields[i]);
       } else {
         send(i, layout_.place(targets[i]));
@@ -150,11 +160,11 @@ class BlockPlanner {
   /// Makes a result a writable version of the operand of the same index.
   void take_over(const Instr& instr, size_t index = 0) {
     const Value* base = instr.operands[index];
+    pass_on(base, instr.results[index], is_final_use(base));
     const Place result = layout_.place(instr.results[index]);
-    move(base, result, is_final_use(base));
-    // All the threads of an independent loop hold its tensors, and write them in place all the same.
-    const bool is_shared = !base->is_constant() && base->def->independent && base->def->params[base->index] == base;
-    if (!result.is_inline() && !is_shared) emit(Reserve{result, layout_.slots(base->type.dims)});
+    // No one can see an output change. Threads may even share it.
+    const bool is_output = base->role == ir::Role::kOutput && base->def->params[base->index] == base;
+    if (!result.is_inline() && !is_output) emit(Reserve{result, layout_.slots(base->type.dims)});
   }
 
   /// A tensor that dies in the kernel, and of which each element has been used when `result`'s is ready.
@@ -275,7 +285,7 @@ class BlockPlanner {
                             {operands[0], operands[std::min<size_t>(1, operands.size() - 1)], operands.back()}});
       }
       case Op::kView: return emit(Load{layout_.place(instr.operands[0]), operands[1], layout_.slot(instr.result())});
-      case Op::kReshape: return move(instr.operands[0], layout_.place(instr.result()), is_dying(instr.operands[0]));
+      case Op::kReshape: return pass_on(instr.operands[0], instr.result(), is_dying(instr.operands[0]));
       case Op::kEmpty: return allocate(instr.result());
       case Op::kResize: return take_over(instr);
       case Op::kKernel: return kernel(instr);
@@ -295,7 +305,7 @@ class BlockPlanner {
     }
   }
 
-  const FrameLayout& layout_;
+  FrameLayout& layout_;
   Plan& plan_;
   Block block_;
   absl::InlinedVector<const Instr*, 1> current_;
@@ -307,7 +317,7 @@ class BlockPlanner {
 
 Plan make_plan(const ir::Program& program) {
   Plan plan;
-  const FrameLayout layout(program, plan);
+  FrameLayout layout(program, plan);
   plan.body = BlockPlanner(layout, plan).plan(program.body, {}, {});
   return plan;
 }

@@ -29,6 +29,11 @@ int64_t Lease::next_length(int64_t last) const {
   return std::chrono::steady_clock::now() - began_ < kStretch ? 2 * last : (last + 1) / 2;
 }
 
+size_t Lease::buffer_offset() {
+  const VariableState sample("");
+  return reinterpret_cast<size_t>(&sample.value_.storage()) - reinterpret_cast<size_t>(&sample);
+}
+
 void Lease::write(VariableState& variable, Array value) {
   variable.value_.buffer().set_lent(false);
   variable.value_ = std::move(value);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <chrono>
-#include <cstring>
 #include <vector>
 
 #include "runtime/variable_state.h"
@@ -26,19 +25,10 @@ class Lease {
 
   static const Array& value(const VariableState& variable) { return variable.value_; }
   static void write(VariableState& variable, Array value);
-  /// The same for elements of the variable's own shape, unless that takes a new buffer.
-  static bool try_write(VariableState& variable, const std::byte* elements, size_t bytes) {
-    Buffer& buffer = variable.value_.buffer();
-    if (buffer.data() == elements) return true;
-    if (bytes > kMaxCopiedBytes || buffer.references() > 1) return false;
-    bytes == sizeof(float) ? std::memcpy(buffer.data(), elements, sizeof(float))
-                           : std::memcpy(buffer.data(), elements, bytes);
-    return true;
-  }
+  /// Where a variable keeps its Buffer*.
+  static size_t buffer_offset();
 
  private:
-  static constexpr size_t kMaxCopiedBytes = 256;
-
   std::vector<Ref<VariableState>> variables_;
   std::chrono::steady_clock::time_point began_;
 };

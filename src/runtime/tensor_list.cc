@@ -33,18 +33,21 @@ TensorList::TensorList(DType dtype, int64_t size, Shape element_shape, Rules rul
 }
 
 // People search for TensorFlow's words for these mistakes.
-void TensorList::fail_index(int64_t index, bool writing) const {
+std::string TensorList::index_message(Api api, bool writing, bool is_negative) {
   std::string text;
-  if (rules_.api == Api::kV2) {
-    text =
-        fmt::format("Trying to {} element {} in a list with {} elements.", writing ? "modify" : "access", index, size_);
-  } else if (writing && index >= 0) {
-    text = fmt::format("Tried to write to index {} but array is not resizeable and size is: {}.", index, size_);
+  if (api == Api::kV2) {
+    text = fmt::format("Trying to {} element {{}} in a list with {{}} elements.", writing ? "modify" : "access");
+  } else if (writing && !is_negative) {
+    text = "Tried to write to index {} but array is not resizeable and size is: {}.";
   } else {
-    text = fmt::format("Tried to {} index {} but array size is: {}.", writing ? "write to" : "read from", index, size_);
+    text = fmt::format("Tried to {} index {{}} but array size is: {{}}.", writing ? "write to" : "read from");
   }
-  if (writing && index >= 0) text += " Pass dynamic_size=True to let the TensorArray grow.";
-  throw Error(rules_.api == Api::kEager ? ErrorCode::kOutOfRange : ErrorCode::kInvalidArgument, text);
+  return writing && !is_negative ? text + " Pass dynamic_size=True to let the TensorArray grow." : text;
+}
+
+void TensorList::fail_index(int64_t index, bool writing) const {
+  throw Error(rules_.api == Api::kEager ? ErrorCode::kOutOfRange : ErrorCode::kInvalidArgument,
+              fmt::format(fmt::runtime(index_message(rules_.api, writing, index < 0)), index, size_));
 }
 
 void TensorList::resize(int64_t size) {

@@ -28,6 +28,20 @@ class TensorList final : public RowStore {
 
   TensorList(DType dtype, int64_t size, Shape element_shape, Rules rules);
 
+  /// The routine that makes one from its size. A pass knows the call by it.
+  struct Maker {
+    DType dtype;
+    Shape element_shape;
+    Rules rules;
+    void operator()(Call& call) const {
+      call.set_object(0, make<TensorList>(dtype, call.integer(0), element_shape, rules));
+    }
+  };
+  /// The name of the call that stacks or gathers the elements.
+  static constexpr const char* kStackCall = "stack_list";
+  /// With `{}` for the index and for the size.
+  static std::string index_message(Api api, bool writing, bool is_negative);
+
   int64_t size() const { return size_; }
   /// Writes each piece of `value`. Except under kV1, all the rows or runs replace the whole list.
   void write(const Cut& cut, const Array& value);

@@ -4,11 +4,21 @@
 
 namespace eddyflow {
 
+/// A routine that gives its first operand, an object, the elements of its second, a tensor of the shape that it has.
+/// Compiled code needs no call if those are in the object's buffer already, or nobody else holds that.
+struct WriteThrough {
+  Routine routine;
+  /// Where the object keeps its Buffer*.
+  size_t offset;
+
+  void operator()(Call& call) const { routine(call); }
+};
+
 /// A routine that moves one small tensor into or out of an object, with a plain function for its
 /// usual case that compiled code calls directly.
 ///
-/// The operands are the object, then perhaps an int64 index, then perhaps the tensor. The result,
-/// if there is one, is either the tensor, or the object, which the routine then always takes.
+/// The operands are the object, then perhaps an int64 index, then perhaps the tensor. The result
+/// is either the tensor, or the object, which the routine then always takes.
 struct Shortcut {
   /// Does all that the routine would, or else changes nothing and returns false. It never throws.
   using Attempt = bool (*)(Object& object, int64_t index, const Dims& dims, std::byte* elements);

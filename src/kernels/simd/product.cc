@@ -9,6 +9,7 @@ namespace eddyflow::kernels::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kAheadBytes = 192;
+constexpr int64_t kRowsAhead = 8;
 constexpr int kVectorsPerLine = 64 / sizeof(Pack<float>);
 
 /// Computes a product tile. With kRagged, only the lanes of `tail` exist in its last vector. With kListed, the
@@ -56,6 +57,9 @@ struct NativeTile {
   P start(int row, int vector) const { return block.resume ? load(out(row, vector), vector) : P::splat(0); }
   P left(int row, Depth k, int /*vector*/) const { return P::splat(a[row][k.a]); }
   P right(Depth k, int vector) const {
+    // A single row reads `b` as fast as it can come.
+    if (kRows == 1 && vector % kVectorsPerLine == 0)
+      __builtin_prefetch(b + k.b + vector / 2 * panel_stride + kRowsAhead * block.b_stride);
     return load(b + k.b + vector / 2 * panel_stride + vector % 2 * P::kLanes, vector);
   }
   void store(int row, int vector, P value) const {
