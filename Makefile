@@ -5,7 +5,7 @@ JOBS ?= $(shell nproc)
 BIN := .venv/bin
 # A Python that has TensorFlow and JAX, for `make bench`.
 PEERS ?= build/peers/bin/python
-CXX_FILES = $(shell find include src python/bindings tests examples -name '*.h' -o -name '*.cc')
+CXX_FILES = $(shell find include src python/bindings tests examples bench -name '*.h' -o -name '*.cc')
 
 .PHONY: all packages demo test upstream bench lint format clean
 
@@ -42,11 +42,16 @@ $(PEERS):
 bench: export TF_PYTHON = $(PEERS)
 bench: export JAX_PYTHON = $(PEERS)
 bench: all $(PEERS)
-	-$(BIN)/python bench/race.py workloads
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[bench]'
+	-$(BIN)/python bench/race.py workloads --chart docs/speed.svg
+	-$(BIN)/python bench/race.py memory
+	-$(BIN)/python bench/race.py busy
 	-$(BIN)/python bench/race.py overheads
+	build/bench/bench_api
 	$(BIN)/python bench/long_loop.py
 	$(BIN)/python bench/functions.py $(PEERS)
 	$(BIN)/python bench/features.py $(PEERS)
+	$(BIN)/python bench/products.py $(PEERS)
 
 lint: all
 	@tools/install-packages lint

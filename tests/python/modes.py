@@ -140,3 +140,12 @@ def check_op(function, reference, arrays, differentiable=True):
 
 def sample(*shape, dtype=np.float64, low=-2.0, high=2.0, seed=0):
     return np.random.default_rng([seed, *shape]).uniform(low, high, shape).astype(dtype)
+
+
+def repeat(count, step, *state):
+    return tf.while_loop(lambda i, *_: i < count, lambda i, *s: (i + 1, *step(i, *s)), (0, *state))[1:]
+
+
+def check_bits(function, arrays):
+    """Eager execution, which no pass touches, gives the same bits as every other way."""
+    assert_same_bits(in_every_way(function, arrays), eagerly(function, arrays))

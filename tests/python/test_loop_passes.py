@@ -5,11 +5,18 @@ import threading
 import eddyflow as tf
 import numpy as np
 import pytest
-from modes import TIERS, assert_same_bits, check_gradient, eagerly, in_every_way, jit, sample, traced
-
-
-def repeat(count, step, *state):
-    return tf.while_loop(lambda i, *_: i < count, lambda i, *s: (i + 1, *step(i, *s)), (0, *state))[1:]
+from modes import (
+    TIERS,
+    assert_same_bits,
+    check_bits,
+    check_gradient,
+    eagerly,
+    in_every_way,
+    jit,
+    repeat,
+    sample,
+    traced,
+)
 
 
 def masked(x, rows, count):
@@ -38,7 +45,7 @@ def depends_on_its_elements(x, rows, count):
 )
 def test_a_loop_over_independent_elements(program, size, count, dtype):
     arrays = [sample(size, dtype=dtype), sample(3, size, dtype=dtype), np.int32(count)]
-    assert_same_bits(in_every_way(program, arrays), eagerly(program, arrays))
+    check_bits(program, arrays)
 
 
 def test_such_a_loop_goes_on_after_a_poll_and_fails_where_it_should(tier):
@@ -60,7 +67,7 @@ def test_packed_weights_give_the_bits_of_plain_products(rows, size):
 
     for dtype in (np.float32, np.float64):
         arrays = [sample(rows, size, dtype=dtype), sample(size, size + 2, dtype=dtype) / size]
-        assert_same_bits(in_every_way(program, arrays), eagerly(program, arrays))
+        check_bits(program, arrays)
 
 
 @pytest.mark.parametrize("rows", [1, 5])
@@ -69,7 +76,7 @@ def test_some_columns_of_a_product(rows):
         return repeat(3, lambda i, h: [tf.matmul(h, w, transpose_b=True)[:, 7:37]], h), (h @ w[:30])[:, 2:9:2]
 
     arrays = [sample(rows, 30), sample(41, 30) / 9]
-    assert_same_bits(in_every_way(program, arrays), eagerly(program, arrays))
+    check_bits(program, arrays)
 
 
 def test_the_gradient_of_a_loops_weights():
@@ -89,7 +96,7 @@ def test_a_value_that_only_the_last_iteration_needs(count):
         return repeat(count, step, x, x[0], x, x)
 
     arrays = [sample(200), np.int32(count)]
-    assert_same_bits(in_every_way(program, arrays), eagerly(program, arrays))
+    check_bits(program, arrays)
 
 
 def updating(table, total, other, indices):
@@ -180,3 +187,72 @@ def test_a_timeout_stops_interchanged_and_leasing_loops(v1, session, size):
         with pytest.raises(tf.errors.DeadlineExceededError):
             session.run(loop, options=v1.RunOptions(timeout_in_ms=30))
     assert session.run(count) > 0
+
+
+def test_such_a_loop_leaves_off_once_its_elements_have_settled():
+    def program(x, count):
+        def step(i, z, hits):
+            inside = z < 100
+            return tf.where(inside, z * x + 1, z), hits + tf.cast(inside, tf.int32)
+
+        return repeat(count, step, x, tf.zeros_like(x, tf.int32))
+
+    check_bits(program, [np.linspace(0.9, 3, 1000, dtype=np.float32), np.int32(300)])
+
+
+@pytest.mark.parametrize("count", [1, 21, 22, 70])
+def test_a_weights_gradient_is_summed_several_iterations_at_a_time(count):
+    def program(xs, w):
+        return tf.scan(lambda h, x: tf.tanh(tf.tanh(h @ w) @ w + x), xs, xs[0])
+
+    check_gradient(program, [sample(count, 3, 64), sample(64, 64) / 16])
+
+
+@pytest.mark.parametrize("count", [0, 1, 45])
+@pytest.mark.parametrize("start", [0, 3])
+def test_keys_and_values_grow_in_place(count, start):
+    def program(past, x, count):
+        def step(i, x, keys, values):
+            keys = tf.concat([keys, x], 1)
+            values = tf.concat([values, tf.sin(x)[..., None]], 2)
+            mix = tf.nn.softmax(tf.matmul(x, keys, transpose_b=True)) @ keys
+            return i + 1, tf.tanh(mix + tf.reduce_sum(values, 2)[..., 0][:, None]), keys, values
+
+        shapes = [tf.TensorShape(dims) for dims in ([], [None, 1, None], [None] * 3, [None, 1, None, 1])]
+        values = tf.zeros([tf.shape(x)[0], 1, 0, 1], x.dtype)
+        return tf.while_loop(lambda i, *_: i < count, step, (0, x, past, values), shape_invariants=tuple(shapes))
+
+    arrays = [sample(4, start, 10), sample(4, 1, 10), np.int32(count)]
+    for tier in TIERS:
+        with jit(tier):
+            assert_same_bits(traced(program, arrays), eagerly(program, arrays))
+    check_gradient(program, arrays, run=traced)
+
+
+def filled(api, rows, count, size):
+    array = api.TensorArray(rows.dtype, size, element_shape=rows.shape[1:])
+    return api.while_loop(lambda i, _: i < count, lambda i, a: (i + 1, a.write(i, rows[i] * 2)), (0, array))[1].stack()
+
+
+@pytest.mark.parametrize("shape", [(), (3,), (20, 30)])
+@pytest.mark.parametrize(("count", "size"), [(0, 0), (0, 2), (4, 6), (6, 6)])
+def test_what_a_loop_leaves_unwritten_is_zero(tier, shape, count, size):
+    rows = sample(7, *shape)
+    wanted = np.concatenate([rows[:count] * 2, np.zeros([size - count, *shape])])
+    assert_same_bits(traced(lambda *xs: filled(tf, *xs), [rows, np.int32(count), np.int32(size)]), [wanted])
+
+
+def test_a_loop_cannot_overfill_an_array(tier):
+    program = tf.function(lambda *xs: filled(tf, *xs))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="modify element 4 in a list with 4 elements"):
+        program(sample(7), np.int32(5), np.int32(4))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="-1"):
+        program(sample(7), np.int32(0), np.int32(-1))
+
+
+def test_nor_under_the_first_api(v1, session):
+    size = v1.placeholder(tf.int32, [])
+    stacked = filled(v1, v1.range(7.0), 5, size)
+    assert session.run(stacked, {size: 6}).tolist() == [0, 2, 4, 6, 8, 0]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="index 4 but array is not resizeable and size is: 4"):
+        session.run(stacked, {size: 4})

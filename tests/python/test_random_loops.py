@@ -35,6 +35,11 @@ STEPS = [
     lambda a, b, i, rows, w, v: tf.reshape(tf.reshape(a * b, [-1])[::-1], a.shape),
     lambda a, b, i, rows, w, v: tf.tensor_scatter_nd_add(a, [[i % 2]], b[:1]) * 0.5,
     lambda a, b, i, rows, w, v: tf.stop_gradient(v.assign(v * 0.5 + tf.stop_gradient(a) * 0.25)) * b,
+    lambda a, b, i, rows, w, v: a * 0.5 + tf.reduce_mean(tf.tanh(rows[i % 3] @ w)),
+    lambda a, b, i, rows, w, v: a * 0.5 + tf.tanh(tf.concat([rows[i % 3, :1], b[:1]], 1) @ tf.concat([w, -w], 0)),
+    lambda a, b, i, rows, w, v: tf.nn.softmax(a @ w) - tf.reduce_max(b, 1, keepdims=True) * 0.5,
+    lambda a, b, i, rows, w, v: a * tf.gather(w[0], tf.argmax(rows[i % 3], 1))[:, None],
+    lambda a, b, i, rows, w, v: tf.map_fn(lambda row: tf.tanh(tf.linalg.matvec(w, row)), a) + b * 0.5,
     lambda a, b, i, rows, w, v: a * tf.cos(v.scatter_nd_add([[i % 2, 1]], tf.ones([1], a.dtype))),
 ]
 
@@ -74,7 +79,7 @@ def repeat(block, state, count, fixed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_loop(seed):
     rng = random.Random(seed)
-    height, width = rng.choice([(2, 3), (3, 24), (7, 40), (70, 70)])
+    height, width = rng.choice([(2, 3), (3, 24), (7, 40), (8, 64), (70, 70)])
     block = make_block(rng, rng.randint(0, 2), rng.sample(STEPS, rng.randint(2, 6)))
     arrays = [
         sample(height, width),

@@ -13,7 +13,7 @@ def test_batches_and_gradients(adjoint):
     )
 
 
-@pytest.mark.parametrize(("order", "sides"), [(0, 2), (1, 1), (2, 0), (37, 1), (150, 70)])
+@pytest.mark.parametrize(("order", "sides"), [(0, 2), (1, 1), (2, 0), (7, 5), (32, 32), (32, 33), (37, 1), (150, 70)])
 def test_every_size(order, sides):
     a, b = sample(order, order), sample(order, sides)
     np.testing.assert_allclose(a @ in_every_way(tf.linalg.solve, [a, b])[0], b, atol=1e-9)
