@@ -15,6 +15,11 @@ constexpr int kShortKernel = 6;
 // So few elements stay scalars, unless they cost much: then none waits for another, or for a shuffle.
 constexpr int64_t kMaxScalarElements = 3;
 constexpr int kMaxScalarCost = 24;
+// A formula such as exp is one long chain, so several vectors go through it together. A dearer kernel has enough to
+// overlap as it is.
+constexpr int kMinLongChain = 16;
+constexpr int kMaxLongChain = 128;
+constexpr uint64_t kInterleavedChains = 4;
 
 }  // namespace
 
@@ -34,6 +39,10 @@ KernelEmitter::KernelEmitter(Emitter& emitter, const plan::Kernel& kernel)
            access.layout != ir::Layout::kUniform;
   });
   unroll_ = inline_access && count && *count * kernel.cost * width_ / lanes <= kMaxUnrolledWork;
+  if (!unroll_ && kernel.cost >= kMinLongChain && kernel.cost <= kMaxLongChain) {
+    const int64_t vectors = vector_axis().size.known().value_or(0) / width_;
+    width_ *= static_cast<int>(std::bit_floor(std::clamp<uint64_t>(vectors, 1, kInterleavedChains)));
+  }
 }
 
 llvm::Value* KernelEmitter::applies() {

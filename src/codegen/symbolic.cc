@@ -32,8 +32,9 @@ llvm::Value* Emitter::apply(TypedFn fn, std::array<llvm::Value*, 3> operands) {
   }
   return visit_fn<llvm::Value*>(fn, [&]<Fn kFn, class T, class U>() {
     const auto general = [&] {
-      // These take floats apart, which for a scalar would move each between two kinds of registers.
-      if (kFn >= Fn::kExp && kFn <= Fn::kCos && !operands[0]->getType()->isVectorTy())
+      // These take floats apart, which for a scalar would move each between two kinds of registers. A scalar sine is
+      // better off branching on its quadrant.
+      if (kFn >= Fn::kExp && kFn < Fn::kSin && !operands[0]->getType()->isVectorTy())
         return ir.CreateExtractElement(apply(fn, {splat(operands[0], 16 / sizeof(T))}), uint64_t{0});
       return formulas::apply<kFn, U>(Symbolic<formulas::FirstOperand<kFn, T>>{this, operands[0]},
                                      Symbolic<T>{this, operands[1]}, Symbolic<T>{this, operands[2]})

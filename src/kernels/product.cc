@@ -112,6 +112,14 @@ bool is_left_transposed(const Product& p) {
   return (p.a_rows ? p.a_columns[1] - p.a_columns[0] : p.a.column_stride) != 1;
 }
 
+bool is_right_wide(const Product& p) {
+  return std::abs(p.b.row_stride) * size_of(p.dtype) > kNarrowPanels * 2 * vector_kernels().vector_bytes;
+}
+
+bool needs_no_blocks(const Product& p) {
+  return !is_right_wide(p) && p.b.column_stride == 1 && p.depth <= kDepthAcrossGrain;
+}
+
 /// Computes all of `whole`, which is a part of `p`, on this thread.
 void multiply_block(const Product& p, const ProductBlock& whole) {
   alignas(64) std::array<std::byte, kBlockBytes> packed;
@@ -119,8 +127,8 @@ void multiply_block(const Product& p, const ProductBlock& whole) {
   const int size = size_of(p.dtype);
   const ProductFunction run = kernels.product(p.dtype);
   const int64_t panel = 2 * kernels.vector_bytes / size;
-  const bool is_wide = std::abs(p.b.row_stride) > kNarrowPanels * panel;
-  if (!is_wide && p.b.column_stride == 1 && whole.depth <= kDepthAcrossGrain) return run(whole);
+  if (needs_no_blocks(p)) return run(whole);
+  const bool is_wide = is_right_wide(p);
   const bool is_short = whole.rows < kRowsWorthPacking;
   const bool pack_b = p.b.column_stride != 1 || (is_wide && !is_short);
   const bool streams = !pack_b && is_wide && whole.depth * whole.columns * size > kCachedBytes;
@@ -203,6 +211,25 @@ void multiply_packed(const Product& p, int64_t work) {
   parallel_for(ceil_div(p.rows, height) * ceil_div(p.columns, p.panel_width), work, body);
 }
 
+/// One of the matrices, whole.
+ProductBlock block_of(const Product& p, int64_t matrix, int size) {
+  return {p.a.data + matrix * p.a_batch_stride * size,
+          p.b.data + matrix * p.b_batch_stride * size,
+          p.out + matrix * p.rows * p.columns * size,
+          p.rows,
+          p.depth,
+          p.columns,
+          p.a.row_stride,
+          p.a.column_stride,
+          p.b.row_stride,
+          p.columns,
+          p.resume,
+          0,
+          p.a_rows,
+          p.a_columns,
+          p.out_rows};
+}
+
 }  // namespace
 
 int64_t panel_width(DType dtype, std::optional<int64_t> rows, int64_t columns) {
@@ -256,6 +283,12 @@ void multiply(Product product) {
   const auto [height, width] = task_size(p, threads_for(work));
   const int64_t row_blocks = ceil_div(p.rows, height);
   const int64_t column_blocks = ceil_div(p.columns, width);
+  if (row_blocks * column_blocks == 1 && needs_no_blocks(p)) {
+    return parallel_for(p.batch, work, [&](int64_t begin, int64_t end) {
+      const ProductFunction run = vector_kernels().product(p.dtype);
+      for (int64_t matrix = begin; matrix < end; ++matrix) run(block_of(p, matrix, size));
+    });
+  }
 
   parallel_for(p.batch * column_blocks * row_blocks, work, [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
@@ -265,11 +298,10 @@ void multiply(Product product) {
       Product part = p;
       part.b = moved(p.b, 0, column, size);
       part.b.data += matrix * p.b_batch_stride * size;
-      ProductBlock block = from_row({p.a.data + matrix * p.a_batch_stride * size, part.b.data,
-                                     p.out + (matrix * p.rows * p.columns + column) * size, p.rows, p.depth,
-                                     std::min(width, p.columns - column), p.a.row_stride, p.a.column_stride,
-                                     p.b.row_stride, p.columns, p.resume, 0, p.a_rows, p.a_columns, p.out_rows},
-                                    row, size);
+      ProductBlock block = from_row(block_of(p, matrix, size), row, size);
+      block.b = part.b.data;
+      block.out = static_cast<std::byte*>(block.out) + column * size;
+      block.columns = std::min(width, p.columns - column);
       block.rows = std::min(height, block.rows);
       multiply_block(part, block);
     }

@@ -16,6 +16,8 @@ constexpr int64_t kMinWork = 16 * kParallelWork;
 // A way waits this many stints for its next trial, and longer the more it lost by, so trials cost a few percent.
 constexpr double kMinWait = 8;
 constexpr double kWaitPerLoss = 40;
+// A trial this short may have lost only by waking the workers, so it gets a second stint.
+constexpr auto kShortStint = std::chrono::milliseconds(2);
 
 }  // namespace
 
@@ -46,8 +48,7 @@ void Sharing::lap() {
   Stint& stint = *current;
   const Clock::time_point now = Clock::now();
   if (stint.sharing.matters_.exchange(true, std::memory_order_relaxed) && stint.start != Clock::time_point())
-    stint.way = stint.sharing.next(stint.way,
-                                   static_cast<double>((now - stint.start).count()) / static_cast<double>(stint.work));
+    stint.way = stint.sharing.next(stint.way, now - stint.start, stint.work);
   stint.start = now;
   stint.work = 0;
 }
@@ -58,10 +59,13 @@ Shared Sharing::note(int64_t work) {
   return current->way;
 }
 
-Shared Sharing::next(Shared way, double cost) {
+Shared Sharing::next(Shared way, std::chrono::nanoseconds time, int64_t work) {
   // A forked child may find it locked for good.
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) return way;
+  const double cost = static_cast<double>(time.count()) / static_cast<double>(work);
+  retrying_ = !retrying_ && best_ == Shared::kNone && way != best_ && time < kShortStint;
+  if (retrying_) return way;
   if (way == best_ || costs_[0] == 0) {
     costs_ = {cost, costs_[0] == 0 ? cost : costs_[0]};
     best_ = way;

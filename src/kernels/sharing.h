@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <mutex>
 
 namespace eddyflow::kernels {
@@ -31,8 +32,8 @@ class Sharing {
  private:
   static constexpr size_t kWays = 3;
   struct Stint;
-  /// Notes the time for each unit of work of one stint, and gives the way for the next.
-  Shared next(Shared way, double cost);
+  /// Notes one stint, and gives the way for the next.
+  Shared next(Shared way, std::chrono::nanoseconds time, int64_t work);
 
   static thread_local Stint* current;
 
@@ -41,7 +42,8 @@ class Sharing {
   std::atomic<bool> matters_{false};
   std::mutex mutex_;
   Shared best_ = Shared::kWorthwhile;
-  /// Those of the last two stints in the best way. 0 if there was none.
+  bool retrying_ = false;
+  /// The time for each unit of work, in the last two stints in the best way. 0 if there was none.
   std::array<double, 2> costs_{};
   /// How many stints from now each way is tried again.
   std::array<double, kWays> waits_{};

@@ -47,12 +47,18 @@ void* fresh_memory(int64_t bytes) {
 
 // Trivially destructible, since buffers in static objects outlive the thread's destructors.
 struct BufferPool {
-  std::array<Buffer*, 192> free_lists;
+  struct SizeClass {
+    Buffer* head;
+    /// How many it has handed out and not seen again. It keeps no more, or it would fill with what other threads make.
+    int64_t lent;
+  };
+  std::array<SizeClass, 192> classes;
   int64_t bytes;
   enum class State : uint8_t { kUnused, kOpen, kClosed } state;
 
   Buffer* take(int64_t capacity) {
-    Buffer*& head = free_lists[size_class(capacity)];
+    auto& [head, lent] = classes[size_class(capacity)];
+    ++lent;
     if (head == nullptr) return nullptr;
     bytes -= capacity;
     return std::exchange(head, head->next_free_);
@@ -60,15 +66,17 @@ struct BufferPool {
 
   void give(Buffer* buffer) {
     if (state == State::kUnused) open();
-    if (state == State::kClosed || buffer->capacity_ > kMaxPooledBytes) return std::free(buffer);
+    auto& [head, lent] = classes[size_class(buffer->capacity_)];
+    if (state == State::kClosed || lent == 0 || buffer->capacity_ > kMaxPooledBytes) return std::free(buffer);
+    --lent;
     // A full pool holds sizes that are no longer asked for.
     if (bytes + buffer->capacity_ > kMaxPooledBytes) drain();
-    buffer->next_free_ = std::exchange(free_lists[size_class(buffer->capacity_)], buffer);
+    buffer->next_free_ = std::exchange(head, buffer);
     bytes += buffer->capacity_;
   }
 
   void drain() {
-    for (Buffer*& head : free_lists) {
+    for (auto& [head, lent] : classes) {
       while (head != nullptr) std::free(std::exchange(head, head->next_free_));
     }
     bytes = 0;
