@@ -102,24 +102,32 @@ void locate_across(const void* in, int32_t first, int64_t rows, int64_t columns,
   }
 }
 
+/// Finds each row's best value, and then where that first is.
 template <Fn kFn, class T>
 void locate_along(const void* in, int64_t rows, int64_t length, Word identity, int32_t* out) {
-  constexpr int kLanes = 32;
+  const hn::ScalableTag<T> tag;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(tag));
+  const int64_t whole = length / (4 * lanes) * 4 * lanes;
+  const auto better = [](auto x, auto top) { return hn::IfThenElse(kFn == Fn::kMax ? x > top : x < top, x, top); };
   const T* row = static_cast<const T*>(in);
   for (int64_t r = 0; r < rows; ++r, row += length) {
     T top = from_word<T>(identity);
     int32_t where = 0;
-    const int64_t whole = length < 2 * kLanes ? 0 : length / kLanes;
     if (whole > 0) {
-      T tops[kLanes];
-      int32_t steps[kLanes] = {};
-      for (T& each : tops) each = top;
-      locate_across<kFn, T>(row, 0, whole, kLanes, tops, steps);
-      for (const T each : tops) top = beats<kFn>(each, top) ? each : top;
-      where = kReductionChunk;
-      for (int32_t i = 0; i < kLanes; ++i) where = std::min(where, tops[i] == top ? steps[i] * kLanes + i : where);
+      auto tops = hn::Set(tag, top);
+      for (int64_t i = 0; i < whole; i += 4 * lanes) {
+        auto group = hn::Set(tag, top);
+#pragma GCC unroll 4
+        for (int64_t j = 0; j < 4; ++j) group = better(hn::LoadU(tag, row + i + j * lanes), group);
+        tops = better(group, tops);
+      }
+      T each[hn::MaxLanes(tag)];
+      hn::StoreU(tops, tag, each);
+      for (const T x : each) top = beats<kFn>(x, top) ? x : top;
+      for (intptr_t lane = -1; lane < 0 && top != from_word<T>(identity); where += lane < 0 ? lanes : lane)
+        lane = hn::FindFirstTrue(tag, hn::LoadU(tag, row + where) == hn::Set(tag, top));
     }
-    for (auto i = static_cast<int32_t>(whole * kLanes); i < length; ++i) {
+    for (auto i = static_cast<int32_t>(whole); i < length; ++i) {
       where += (i - where) & -static_cast<int32_t>(beats<kFn>(row[i], top));
       top = beats<kFn>(row[i], top) ? row[i] : top;
     }
