@@ -6,7 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cc)
 nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
 target_include_directories(_core PRIVATE .)
-target_link_libraries(_core PRIVATE eddyflow eddyflow_internal)
+target_link_libraries(_core PRIVATE eddyflow eddyflow_internal protobuf::libprotobuf)
 add_dependencies(_core eddyflow_codegen)
 
 if(SKBUILD)

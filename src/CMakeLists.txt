@@ -31,7 +31,7 @@ target_include_directories(eddyflow PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_features(eddyflow PUBLIC cxx_std_20)
 target_link_libraries(eddyflow PRIVATE
   eddyflow_internal kernels_avx2 kernels_avx512 protobuf::libprotobuf ${HWY_LIBRARY} ${HWY_SORT_LIBRARY}
-  ${ISAL_LIBRARY} ${CMAKE_DL_LIBS})
+  ${ISAL_LIBRARY} ${SNAPPY_LIBRARY} ${RE2_LIBRARY} PNG::PNG ${CMAKE_DL_LIBS})
 target_link_options(eddyflow PRIVATE LINKER:-Bsymbolic-functions)
 set_source_files_properties(engine/compiler.cc PROPERTIES
   COMPILE_DEFINITIONS EDDYFLOW_CODEGEN_MODULE="$<TARGET_FILE_NAME:eddyflow_codegen>")

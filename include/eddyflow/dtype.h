@@ -12,11 +12,19 @@ enum class DType : uint8_t {
   kFloat64 = 2,
   kInt32 = 3,
   kUInt8 = 4,
+  kInt16 = 5,
+  kInt8 = 6,
   kString = 7,
+  kComplex64 = 8,
   kInt64 = 9,
   kBool = 10,
+  kUInt16 = 17,
+  kComplex128 = 18,
+  kFloat16 = 19,
   kResource = 20,
   kVariant = 21,
+  kUInt32 = 22,
+  kUInt64 = 23,
 };
 
 inline constexpr DType float32 = DType::kFloat32;
@@ -30,13 +38,33 @@ std::string_view name_of(DType dtype);
 
 constexpr bool is_floating(DType dtype) { return dtype == float32 || dtype == float64; }
 constexpr bool is_integer(DType dtype) { return dtype == int32 || dtype == int64 || dtype == uint8; }
-/// Whether elements are plain bytes: numbers and booleans.
+/// Whether the engine computes with it: the numbers above, and booleans.
 constexpr bool is_plain(DType dtype) { return is_floating(dtype) || is_integer(dtype) || dtype == boolean; }
+/// Whether it is a number that can be held, fed, saved and passed on, but has no arithmetic.
+constexpr bool is_only_stored(DType dtype) {
+  using enum DType;
+  return dtype == kInt8 || dtype == kInt16 || dtype == kComplex64 || (dtype >= kUInt16 && dtype <= kFloat16) ||
+         dtype == kUInt32 || dtype == kUInt64;
+}
+constexpr bool has_bytes(DType dtype) { return is_plain(dtype) || is_only_stored(dtype); }
 
-/// Bytes in one element of a plain dtype.
+/// Bytes in one element of a dtype that has them.
 constexpr int size_of(DType dtype) {
-  if (dtype == float64 || dtype == int64) return 8;
-  return dtype == float32 || dtype == int32 ? 4 : 1;
+  using enum DType;
+  switch (dtype) {
+    case kComplex128: return 16;
+    case kFloat64:
+    case kInt64:
+    case kUInt64:
+    case kComplex64: return 8;
+    case kFloat32:
+    case kInt32:
+    case kUInt32: return 4;
+    case kFloat16:
+    case kInt16:
+    case kUInt16: return 2;
+    default: return 1;
+  }
 }
 
 template <class T>

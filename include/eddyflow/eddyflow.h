@@ -4,6 +4,7 @@
 #include <eddyflow/function.h>
 #include <eddyflow/functional.h>
 #include <eddyflow/gradients.h>
+#include <eddyflow/model.h>
 #include <eddyflow/ops.h>
 #include <eddyflow/session.h>
 #include <eddyflow/tensor.h>

@@ -44,6 +44,9 @@ class Tensor {
     return *static_cast<const T*>(only_element(dtype_of<T>()));
   }
 
+  /// The elements of an eager tensor of strings.
+  const std::vector<std::string>& strings() const;
+
   /// One slice along the first axis. A negative index counts from the end.
   Tensor operator[](const Operand& index) const;
 
@@ -86,6 +89,8 @@ class Operand {
 /// A copy of `count` row-major elements.
 Tensor constant(DType dtype, const Shape& shape, const void* elements, size_t count,
                 SourceLocation where = SourceLocation::current());
+
+Tensor constant(std::vector<std::string> strings, const Shape& shape, SourceLocation where = SourceLocation::current());
 
 template <Element T>
 Tensor constant(T value, SourceLocation where = SourceLocation::current()) {

@@ -55,6 +55,7 @@ void bind_ops(nb::module_& module);
 void bind_execution(nb::module_& module);
 void bind_gradients(nb::module_& module);
 void bind_callbacks(nb::module_& module);
+void bind_files(nb::module_& module);
 
 }  // namespace eddyflow::python
 

@@ -1,5 +1,6 @@
 // Sessions and functions.
 
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 
 #include <chrono>
@@ -81,7 +82,7 @@ Tensor evaluate_early(const graph::Graph& graph, const Tensor& tensor, const Ten
 void bind_execution(nb::module_& module) {
   Runner::host_execute = execute;
 
-  nb::class_<api::Resources>(module, "Resources").def(nb::init());
+  nb::class_<api::Resources>(module, "Resources").def(nb::init()).def("variable", &api::Resources::variable);
   nb::class_<SessionRunner>(module, "Runner")
       .def("__init__",
            [](SessionRunner* self, const graph::Graph& graph, std::shared_ptr<api::Resources> resources,
@@ -90,7 +91,9 @@ void bind_execution(nb::module_& module) {
              std::vector<DType> dtypes(feeds.size());
              std::ranges::transform(feeds, dtypes.begin(), &Tensor::dtype);
              new (self) SessionRunner{
-                 std::make_unique<Runner>(lower::Signature{&graph, feeds, fetches, targets}, std::move(resources)),
+                 std::make_unique<Runner>(
+                     lower::Signature{&graph, feeds, fetches, targets, /*all_effects=*/false, /*may_save=*/true},
+                     std::move(resources)),
                  dtypes, threads};
            })
       .def("run", &SessionRunner::run);
@@ -99,6 +102,11 @@ void bind_execution(nb::module_& module) {
   nb::class_<BoundTrace>(module, "Trace", nb::type_slots(slots.data()))
       .def("__init__", [](BoundTrace* self, const std::shared_ptr<graph::Graph>& graph, const Tensors& params,
                           const Tensors& results) { new (self) BoundTrace{make<api::Trace>(graph, params, results)}; })
+      .def(
+          "build",
+          [](const BoundTrace& self, const Tensors& arguments, const std::vector<std::pair<Tensor, Tensor>>& captures) {
+            return self.trace->build(arguments, captures);
+          })
       .def("__call__", [](const BoundTrace& self, const Tensors& arguments) { return self.trace->call(arguments); });
   module.def("evaluate_early", evaluate_early);
 }

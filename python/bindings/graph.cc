@@ -7,7 +7,7 @@
 #include "base/overloaded.h"
 #include "bindings/bindings.h"
 #include "graph/building.h"
-#include "models/graph_def.h"
+#include "models/import.h"
 
 namespace eddyflow::python {
 namespace {
@@ -24,6 +24,11 @@ nb::object attr_of(const Node& node, const std::string& name) {
   return std::visit(
       Overloaded{[](DType dtype) -> nb::object { return nb::make_tuple("dtype", static_cast<int>(dtype)); },
                  [](const Shape& shape) -> nb::object { return nb::make_tuple("shape", from_shape(shape)); },
+                 [](const std::vector<Shape>& shapes) -> nb::object {
+                   nb::list all;
+                   for (const Shape& shape : shapes) all.append(from_shape(shape));
+                   return all;
+                 },
                  [](const Array& array) { return to_numpy(array); },
                  [](const std::string& text) -> nb::object { return nb::bytes(text.data(), text.size()); },
                  [](const auto& value) { return nb::cast(value); }},
@@ -98,11 +103,7 @@ void bind_graph(nb::module_& module) {
       .def("_detach", &Graph::detach)
       .def("_nodes", &Graph::nodes, kBorrowed)
       .def("_find", &Graph::find, kBorrowed)
-      .def("unique_name", &Graph::unique_name, nb::arg("name"), nb::arg("mark_as_used") = true)
-      .def("_describe", [](const Graph& self) {
-        const std::string bytes = models::describe_graph(self);
-        return nb::bytes(bytes.data(), bytes.size());
-      });
+      .def("unique_name", &Graph::unique_name, nb::arg("name"), nb::arg("mark_as_used") = true);
 
   module.def("set_process_graph", [](Graph* graph) { graph::process_graph = graph; }, nb::arg().none());
   module.def("set_thread_graph", [](Graph* graph) { graph::thread_graph() = graph; }, nb::arg().none());

@@ -2,8 +2,6 @@
 
 #include "base/settings.h"
 #include "bindings/bindings.h"
-#include "codecs/records.h"
-#include "codecs/schemas.h"
 #include "engine/executable.h"
 #include "graph/building.h"
 
@@ -46,25 +44,6 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
         package().make_error(static_cast<int>(error.code()), decode(text.c_str()), from_location(error.location()));
     PyErr_SetObject(exception.type().ptr(), exception.ptr());
   }
-}
-
-void bind_files(nb::module_& module) {
-  module.def("schemas", [] {
-    nb::list files;
-    for (const std::string& file : codecs::schemas()) files.append(nb::bytes(file.data(), file.size()));
-    return files;
-  });
-  nb::class_<codecs::RecordWriter>(module, "RecordWriter")
-      .def(nb::init<std::string>())
-      .def("write",
-           [](codecs::RecordWriter& self, const nb::bytes& record) { self.write({record.c_str(), record.size()}); });
-  nb::class_<codecs::RecordReader>(module, "RecordReader")
-      .def(nb::init<std::string>())
-      .def("next", [](codecs::RecordReader& self) -> nb::object {
-        const auto record = self.next();
-        if (!record) return nb::none();
-        return nb::bytes(record->data(), record->size());
-      });
 }
 
 }  // namespace

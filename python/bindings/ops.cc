@@ -19,7 +19,10 @@ graph::Attr to_attr(nb::handle value) {
   if (nb::isinstance<nb::str>(value)) return nb::cast<std::string>(value);
   if (nb::hasattr(value, "base_code")) return to_dtype(value);
   if (nb::hasattr(value, "_sizes")) return to_shape(value.attr("_sizes"));
-  return nb::cast<std::vector<int64_t>>(value);
+  if (nb::len(value) == 0 || !nb::hasattr(value[0], "_sizes")) return nb::cast<std::vector<int64_t>>(value);
+  std::vector<Shape> shapes;
+  for (const nb::handle shape : value) shapes.push_back(to_shape(shape.attr("_sizes")));
+  return shapes;
 }
 
 /// A Python number as a scalar of the preferred dtype, or of its own if that would lose something.

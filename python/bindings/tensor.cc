@@ -47,25 +47,26 @@ const Tensor* unwrap(nb::handle object) {
 
 void bind_tensor(nb::module_& module) {
   using Self = const BoundTensor&;
-  tensor_type = nb::class_<BoundTensor>(module, "Tensor")
-                    .def_prop_ro("_dtype_code",
-                                 [](Self self) {
-                                   return static_cast<int>(state_of(self).dtype) + (state_of(self).is_ref ? 100 : 0);
-                                 })
-                    .def_prop_ro("_dims", [](Self self) { return from_shape(self.tensor.shape()); })
-                    .def_prop_ro("_element_dims", [](Self self) { return from_shape(state_of(self).element_shape); })
-                    .def_prop_ro(
-                        "_node", [](Self self) { return state_of(self).node; }, nb::rv_policy::reference)
-                    .def_prop_ro("_index", [](Self self) { return state_of(self).index; })
-                    .def(
-                        "_merge_shape",
-                        [](Self self, nb::handle dims) {
-                          self.tensor.state()->shape = self.tensor.shape().merge_with(to_shape(dims));
-                        },
-                        nb::arg().none())
-                    .def("_value", [](Self self, bool writable) {
-                      return state_of(self).value ? to_numpy(state_of(self).value, writable) : nb::none();
-                    });
+  tensor_type =
+      nb::class_<BoundTensor>(module, "Tensor")
+          .def_prop_ro(
+              "_dtype_code",
+              [](Self self) { return static_cast<int>(state_of(self).dtype) + (state_of(self).is_ref ? 100 : 0); })
+          .def_prop_ro("_value_dtype_code", [](Self self) { return static_cast<int>(state_of(self).value_dtype()); })
+          .def_prop_ro("_dims", [](Self self) { return from_shape(self.tensor.shape()); })
+          .def_prop_ro("_element_dims", [](Self self) { return from_shape(state_of(self).element_shape); })
+          .def_prop_ro(
+              "_node", [](Self self) { return state_of(self).node; }, nb::rv_policy::reference)
+          .def_prop_ro("_index", [](Self self) { return state_of(self).index; })
+          .def(
+              "_merge_shape",
+              [](Self self, nb::handle dims) {
+                self.tensor.state()->shape = self.tensor.shape().merge_with(to_shape(dims));
+              },
+              nb::arg().none())
+          .def("_value", [](Self self, bool writable) {
+            return state_of(self).value ? to_numpy(state_of(self).value, writable) : nb::none();
+          });
 
   module.def("types_of", types_of);
   module.def("set_tensors", [](nb::object eager, nb::object symbolic, nb::object variable, nb::object convert) {
@@ -84,8 +85,8 @@ void bind_tensor(nb::module_& module) {
         return ops::make_variable(name, value, to_shape(dims), trainable);
       },
       nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
-  module.def("declare_variable", [](const std::string& name, nb::handle dtype, nb::handle shape) {
-    return ops::declare_variable(name, to_dtype(dtype), to_shape(shape.attr("_sizes")), /*trainable=*/false);
+  module.def("declare_variable", [](const std::string& name, nb::handle dtype, nb::handle shape, bool trainable) {
+    return ops::declare_variable(name, to_dtype(dtype), to_shape(shape.attr("_sizes")), trainable);
   });
   module.def(
       "narrow_variable",

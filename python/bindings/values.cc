@@ -9,7 +9,14 @@ namespace eddyflow::python {
 namespace {
 
 nb::dlpack::dtype numpy_dtype(DType dtype) {
-  return visit_dtype(dtype, []<class T>(T) { return nb::dtype<T>(); });
+  using enum nb::dlpack::dtype_code;
+  const std::string_view name = name_of(dtype);
+  const auto kind = name.starts_with("float")  ? Float
+                    : name.starts_with("int")  ? Int
+                    : name.starts_with("uint") ? UInt
+                    : dtype == boolean         ? Bool
+                                               : Complex;
+  return {static_cast<uint8_t>(kind), static_cast<uint8_t>(8 * size_of(dtype)), 1};
 }
 
 nb::object strings_to_numpy(const Array& array) {
@@ -22,7 +29,7 @@ nb::object strings_to_numpy(const Array& array) {
 
 DType to_dtype(nb::handle dtype) {
   const auto result = static_cast<DType>(nb::cast<int>(dtype.attr("base_code")));
-  if (is_plain(result) || is_handle(result) || result == DType::kString) return result;
+  if (has_bytes(result) || is_handle(result) || result == DType::kString) return result;
   fail(ErrorCode::kUnimplemented, "the dtype {} is not implemented", nb::cast<std::string>(dtype.attr("name")));
 }
 
@@ -73,7 +80,7 @@ nb::object share_with_numpy(Array array) {
 
 nb::object to_numpy(Array array, bool writable) {
   if (array.dtype() == DType::kString) return strings_to_numpy(array);
-  if (!is_plain(array.dtype())) fail(ErrorCode::kType, "a {} tensor has no NumPy value", name_of(array.dtype()));
+  if (!has_bytes(array.dtype())) fail(ErrorCode::kType, "a {} tensor has no NumPy value", name_of(array.dtype()));
   if (!writable) return share_with_numpy<nb::ro>(std::move(array));
   return share_with_numpy<>(array.buffer().references() == 1 ? std::move(array) : Array::copy_of(array.view()));
 }

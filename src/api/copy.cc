@@ -79,7 +79,8 @@ class Copier {
   void copy(const Node& node) {
     const graph::LocationScope location(node.location, /*forced=*/true);
     // The copy of a backward region asks for what it needs by itself.
-    if (is_saved(node) || (node.op->effects == graph::Effects::kPrints && rerun_)) {
+    const bool is_seen = node.op->effects == graph::Effects::kPrints || node.op->effects == graph::Effects::kSaves;
+    if (is_saved(node) || (is_seen && rerun_)) {
       if (!node.outputs.empty()) tensors_[&node.output()] = find(node.inputs[0]);
       return;
     }
@@ -91,6 +92,8 @@ class Copier {
     Node& made = is_loop(node) ? copy_loop(node) : is_branch(node) ? copy_branch(node) : copy_op(node);
     nodes_[&node] = &made;
     made.recomputed = node.recomputed;
+    made.is_imported = node.is_imported;
+    made.has_effects |= node.has_effects;
     if (node.rule && source_) {
       graph_.keep(source_);
       made.rule = std::make_shared<graph::GradientRule>(std::bind_front(copied_gradient, std::cref(node), copies_));

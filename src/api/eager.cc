@@ -61,6 +61,10 @@ class Key {
     add(shape.has_rank());
     add(shape.dims());
   }
+  void add(const std::vector<Shape>& shapes) {
+    add(shapes.size());
+    for (const Shape& shape : shapes) add(shape);
+  }
   void add(const Array& array) { add(std::span(array.buffer().data(), array.size() * size_of(array.dtype()))); }
 
   void add(const TensorState& input, bool with_sizes, bool with_value) {

@@ -33,6 +33,16 @@ Array Resources::get(const graph::Node& node, absl::FunctionRef<Ref<Object>()> m
   return object;
 }
 
+Tensor Resources::variable(const Tensor& declared) {
+  const graph::TensorState* state = declared.state()->variable();
+  if (state == nullptr || state->node == nullptr || !state->node->op->is_source)
+    fail(ErrorCode::kType, "'{}' is not a variable of a graph", declared.name());
+  Tensor handle = graph::eager_tensor(get(*state->node, [&] { return make<VariableState>(state->node->name); }));
+  handle.state()->element_dtype = state->value_dtype();
+  handle.state()->element_shape = state->element_shape;
+  return handle;
+}
+
 Runner::Runner(lower::Signature signature, std::shared_ptr<Resources> resources)
     : signature_(std::move(signature)), schedule_(signature_), resources_(std::move(resources)) {}
 

@@ -11,6 +11,8 @@ namespace eddyflow::api {
 class Resources {
  public:
   Array get(const graph::Node& node, absl::FunctionRef<Ref<Object>()> make);
+  /// The eager handle of what a graph's variable is here.
+  Tensor variable(const Tensor& declared);
 
  private:
   std::mutex mutex_;

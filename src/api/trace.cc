@@ -72,17 +72,22 @@ Runner& Trace::runner() {
   return *runner_;
 }
 
+Tensors Trace::build(const Tensors& arguments, const std::vector<std::pair<Tensor, Tensor>>& captures) const {
+  const graph::NameScope scope(graph::current_graph(), "StatefulPartitionedCall");
+  Substitution inputs;
+  for (const auto& [captured, replacement] : captures) inputs[captured.state()] = replacement;
+  // A ref variable's value is taken at the call.
+  for (size_t i = 0; i < params_.size(); ++i)
+    inputs[params_[i].state()] = arguments.at(i).state()->ref == nullptr ? arguments[i] : identity(arguments[i]);
+  return copy_function(graph_, std::move(inputs), results_);
+}
+
 Tensors Trace::call(const Tensors& arguments) {
   if (arguments.size() != params_.size())
     fail(ErrorCode::kType, "expected {} arguments, but got {}", params_.size(), arguments.size());
   if (graph::Graph* graph = graph::graph_for(arguments)) {
     const Scoped current(graph::thread_graph(), graph);
-    const graph::NameScope scope(graph, "StatefulPartitionedCall");
-    Substitution inputs;
-    // A ref variable's value is taken at the call.
-    for (size_t i = 0; i < params_.size(); ++i)
-      inputs[params_[i].state()] = arguments[i].state()->ref == nullptr ? arguments[i] : identity(arguments[i]);
-    return copy_function(graph_, std::move(inputs), results_);
+    return build(arguments, {});
   }
 
   static const graph::OpDef& op = graph::find_op("StatefulPartitionedCall");

@@ -15,6 +15,9 @@ class Trace final : public Object {
   /// In eager mode this runs the function, and in a graph it builds the function's ops there.
   Tensors call(const Tensors& arguments);
 
+  /// Builds the function's ops in the current graph, with these in place of tensors that it captures.
+  Tensors build(const Tensors& arguments, const std::vector<std::pair<Tensor, Tensor>>& captures) const;
+
   struct Backward {
     /// Takes the inputs of a recorded call, and then the gradients of its results.
     Ref<Trace> trace;

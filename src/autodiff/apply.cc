@@ -4,6 +4,15 @@
 #include "base/overloaded.h"
 
 namespace eddyflow {
+namespace {
+
+void require_filled(const Shape& shape, size_t count, SourceLocation where) {
+  if (shape.is_fully_defined() && std::cmp_equal(byte_size(uint8, to_dims(shape)), count)) return;
+  throw Error(ErrorCode::kValue, fmt::format("{} elements do not fill the shape {}", count, shape.to_string()))
+      .at("Const", where);
+}
+
+}  // namespace
 
 Applied apply_op(const graph::OpDef& op, Tensors inputs, graph::Attrs attrs, const std::string& name) {
   for (const auto& [key, value] : op.defaults) attrs.add(key, value);
@@ -74,14 +83,17 @@ Tensor Operand::to_tensor(std::optional<DType> dtype) const {
       value_);
 }
 
+Tensor constant(std::vector<std::string> strings, const Shape& shape, SourceLocation where) {
+  const graph::LocationScope location(where);
+  require_filled(shape, strings.size(), where);
+  return make_constant(Array::of_strings(to_dims(shape), std::move(strings)));
+}
+
 Tensor constant(DType dtype, const Shape& shape, const void* elements, size_t count, SourceLocation where) {
   const graph::LocationScope location(where);
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the view is only read.
   const ArrayView view{dtype, to_dims(shape), static_cast<std::byte*>(const_cast<void*>(elements))};
-  if (!shape.is_fully_defined() || std::cmp_not_equal(byte_size(dtype, view.dims) / size_of(dtype), count)) {
-    throw Error(ErrorCode::kValue, fmt::format("{} elements do not fill the shape {}", count, shape.to_string()))
-        .at("Const", where);
-  }
+  require_filled(shape, count, where);
   return make_constant(Array::copy_of(view));
 }
 

@@ -7,7 +7,11 @@
 namespace eddyflow::autodiff {
 
 /// Whether a gradient can reach it: it is floating, or holds floats.
-inline bool is_differentiable(const graph::TensorState& tensor) { return is_floating(tensor.value_dtype()); }
+inline bool is_differentiable(const graph::TensorState& tensor) {
+  const DType dtype = tensor.value_dtype();
+  // A gradient that meets one of the last three raises, rather than stop short.
+  return is_floating(dtype) || dtype == DType::kFloat16 || dtype == DType::kComplex64 || dtype == DType::kComplex128;
+}
 
 /// What a gradient rule sees: a forward op, and the gradients of its outputs.
 class Backprop {

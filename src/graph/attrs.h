@@ -6,7 +6,8 @@
 
 namespace eddyflow::graph {
 
-using Attr = std::variant<bool, int64_t, double, std::string, DType, Shape, std::vector<int64_t>, Array>;
+using Attr =
+    std::variant<bool, int64_t, double, std::string, DType, Shape, std::vector<int64_t>, std::vector<Shape>, Array>;
 
 /// The named constants of an op.
 class Attrs {

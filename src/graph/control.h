@@ -45,6 +45,8 @@ inline bool is_branch(const Node& node) { return !node.regions.empty() && node.r
 inline bool is_backward_loop(const Node& node) { return is_loop(node) && node.regions[0]->results.empty(); }
 inline bool swaps_memory(const Node& loop) { return loop.attrs.find("swap_memory") != nullptr; }
 inline bool is_saved(const Node& node) { return node.op->name == "Saved"; }
+/// Whether it stands for an op of a file that cannot be run. Its attributes are `op` and `reason`.
+inline bool is_unimplemented(const Node& node) { return node.op->name == "Unimplemented"; }
 /// Which loop variable a tensor is the parameter for, if it is one.
 std::optional<int> param_index(const TensorState& tensor);
 

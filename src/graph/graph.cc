@@ -116,7 +116,7 @@ void Graph::check_may_leave(const Node& node, const Region& home) const {
   const bool is_arm = home.kind == Region::Kind::kArm;
   // TensorFlow 1 lets an op use a tensor of a branch, if that branch is then taken.
   // So does the branch that holds a call whose effects follow another rule than its caller's.
-  if (is_arm && !home.abandoned && (!is_function() || home.ordered != home.parent->ordered)) return;
+  if (is_arm && !home.abandoned && (!is_function() || !home.ordered || !home.parent->ordered)) return;
   fail(is_function() ? ErrorCode::kEscaped : ErrorCode::kValue,
        "'{}' was made inside a {}, at {}:{}, and cannot be used outside it. {}", node.name, is_arm ? "branch" : "loop",
        node.location.file == nullptr ? "?" : node.location.file, node.location.line,

@@ -69,6 +69,8 @@ struct Node {
   bool has_effects = false;
   /// Whether it gives a variable its first value.
   bool is_initializer = false;
+  /// Whether a file asked for it, and not the user's code.
+  bool is_imported = false;
   /// Whether a gradient computes its outputs again, so that they need not be kept.
   bool recomputed = false;
   std::string device;
@@ -162,6 +164,13 @@ class Graph {
   /// By op name.
   std::map<std::string, std::shared_ptr<const GradientRule>> gradient_overrides;
   bool finalized = false;
+  /// A GraphDef that the nodes with ids in a range were built from, so that it can be written again as it was.
+  struct Import {
+    int64_t begin;
+    int64_t end;
+    std::string graph_def;
+  };
+  std::vector<Import> imports;
   /// The graph's Python object.
   void* binding = nullptr;
 

@@ -90,6 +90,8 @@ void check_inputs(const OpDef& op, const Tensors& inputs) {
     }
     if ((op.types & bit(dtype)) != 0) continue;
     if (dtype == DType::kString) fail(ErrorCode::kUnimplemented, "this op is not implemented for strings");
+    if (is_only_stored(dtype))
+      fail(ErrorCode::kUnimplemented, "this op is not implemented for {} tensors", name_of(dtype));
     fail(ErrorCode::kType, "`{}` has dtype {}, but must be one of {}", def.name, name_of(dtype), describe(op.types));
   }
 }

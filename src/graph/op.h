@@ -36,8 +36,9 @@ struct InputDef {
 
 enum class Effects : uint8_t {
   kNone,
-  kOrdered,  // draws random numbers, or may fail on purpose
-  kPrints,
+  kOrdered,    // draws random numbers, or may fail on purpose
+  kPrints,     // writes to a stream or a log
+  kSaves,      // writes files that its inputs name
   kWrites,     // changes a variable
   kCallsHost,  // runs the user's own code, which may change any variable
 };

@@ -23,7 +23,12 @@ std::string Tensor::name() const {
 std::pair<const void*, int64_t> Tensor::elements(DType wanted) const {
   if (!is_eager()) fail(ErrorCode::kType, "'{}' is a tensor of a graph, and has no value until it is run", name());
   if (wanted != dtype()) fail(ErrorCode::kType, "the tensor holds {}, not {}", name_of(dtype()), name_of(wanted));
-  return {state_->value.buffer().data(), state_->value.size()};
+  return {has_bytes(wanted) ? state_->value.buffer().data() : nullptr, state_->value.size()};
+}
+
+const std::vector<std::string>& Tensor::strings() const {
+  elements(DType::kString);
+  return state_->value.strings();
 }
 
 const void* Tensor::only_element(DType wanted) const {

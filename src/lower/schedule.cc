@@ -1,5 +1,6 @@
 #include "lower/schedule.h"
 
+#include <map>
 #include <queue>
 
 #include "graph/control.h"
@@ -71,6 +72,8 @@ Schedule::Schedule(const Signature& signature) : graph_(*signature.graph) {
     pending_.pop_back();
     visit(*node);
   }
+  refuse_unimplemented();
+  refuse_unasked_saves(signature);
   order_initializers();
   for (auto& [region, nodes] : orders_) sort(nodes, region->ordered);
 }
@@ -168,6 +171,37 @@ void Schedule::add_edge(const Node* user, const Node* producer) {
     deeper = deeper->region->owner;
   }
   if (user != producer) users_[producer].push_back(user);
+}
+
+void Schedule::refuse_unimplemented() const {
+  std::map<std::string, const Node*> first_by_reason;
+  for (const Node* node : needed_) {
+    if (!is_unimplemented(*node)) continue;
+    const Node*& first = first_by_reason[node->attrs.get<std::string>("reason")];
+    if (first == nullptr || node->id < first->id) first = node;
+  }
+  std::string list;
+  for (const auto& [reason, node] : first_by_reason) list += fmt::format("\n  {}, at '{}'", reason, node->name);
+  if (!list.empty()) fail(ErrorCode::kUnimplemented, "the model needs what Eddyflow lacks:{}", list);
+}
+
+/// A model from a file writes files only in a run that asks for its save op. That is the op itself, or as
+/// savers have it, a tensor that passes on the file name that is fed.
+void Schedule::refuse_unasked_saves(const Signature& signature) const {
+  const auto passes_name_on = [&](const Tensor& fetch) {
+    const TensorState* state = fetch.state();
+    while (state->node != nullptr && !fed_.contains(state) && state->node->op->name.starts_with("Identity"))
+      state = &state->node->input(state->index);
+    return state->dtype == DType::kString && fed_.contains(state);
+  };
+  for (const Node* node : needed_) {
+    if (node->op->effects != graph::Effects::kSaves || !node->is_imported) continue;
+    if (signature.may_save &&
+        (std::ranges::count(signature.targets, node) > 0 || std::ranges::any_of(signature.fetches, passes_name_on)))
+      continue;
+    fail(ErrorCode::kPermissionDenied, "the model's {} would write a file, though this run did not ask to save",
+         node->label());
+  }
 }
 
 void Schedule::order_initializers() {

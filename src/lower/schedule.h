@@ -14,6 +14,8 @@ struct Signature {
   std::vector<const graph::Node*> targets;
   /// Whether every effect of a function's graph happens, needed or not.
   bool all_effects = false;
+  /// Whether a model from a file may write files, if this asks for its save op.
+  bool may_save = false;
 };
 
 /// Decides which ops a run needs, inside loops and branches too, and the one order they go in.
@@ -54,6 +56,8 @@ class Schedule {
                      bool writes);
   void add_edge(const graph::Node* user, const graph::Node* producer);
   void order_initializers();
+  void refuse_unimplemented() const;
+  void refuse_unasked_saves(const Signature& signature) const;
   void sort(std::vector<const graph::Node*>& nodes, bool ordered) const;
 
   const graph::Graph& graph_;

@@ -12,20 +12,13 @@
 namespace eddyflow::ops {
 namespace {
 
-graph::DTypes declared_dtypes(const Node& node) {
-  graph::DTypes dtypes;
-  for (const int64_t code : node.attrs.get<std::vector<int64_t>>("Tout")) dtypes.push_back(static_cast<DType>(code));
-  return dtypes;
-}
+graph::DTypes declared_dtypes(const Node& node) { return dtypes_in(node.attrs, "Tout"); }
 
 graph::DTypes with_pullback(const Node& node) {
   graph::DTypes dtypes = declared_dtypes(node);
   dtypes.push_back(DType::kVariant);
   return dtypes;
 }
-
-/// A handle that holds no floats, so that no gradient flows through it.
-ir::Type opaque_type() { return ir::Type::handle(DType::kVariant, boolean, Shape::unknown_rank()); }
 
 void describe_results(Node& node) {
   for (const Tensor& output : node.outputs) output.state()->element_dtype = boolean;

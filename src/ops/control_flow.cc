@@ -64,6 +64,10 @@ const Family kFamily([] {
       .attr("has_default", false)
       .output(int64)
       .lower(lower_case_index);
+  op("Unimplemented")
+      .input_list("inputs", Role::kAny)
+      .outputs([](const Node& node) { return dtypes_in(node.attrs, "Tout"); })
+      .infer([](Node& /*node*/) {});
   op("NoOp").no_output().lower([](Lowering& /*l*/) {});
 });
 

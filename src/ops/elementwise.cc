@@ -229,12 +229,6 @@ const Family kFamily([] {
   add_select("Select", select_without_broadcast);
   add_select("SelectV2", ir::select);
 
-  op("Cast")
-      .input("x")
-      .output_from("DstT")
-      .lower([](Lowering& l) { l.out(cast(l.in(0), l.attr<DType>("DstT"))); })
-      .gradient([](Backprop& b) { b.set(0, cast(b.upstream(), b.input(0).dtype())); });
-
   op("AddN")
       .input_list("inputs")
       .types(kNumeric)
@@ -287,6 +281,5 @@ Tensor multiply_no_nan(const Operand& x, const Operand& y) { return call_op("Mul
 Tensor where(const Operand& condition, const Operand& x, const Operand& y) {
   return call_op("SelectV2", {condition, x, y});
 }
-Tensor cast(const Operand& x, DType dtype) { return call_op("Cast", {x}, {{"DstT", dtype}}); }
 
 }  // namespace eddyflow

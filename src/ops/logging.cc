@@ -88,10 +88,17 @@ const Family kFamily([] {
       .lower(lower_print)
       .gradient(pass_gradient);
   op("PrintV2").input_list("inputs", Role::kAny).effects(Effects::kPrints).no_output().lower(lower_print_template);
-  op("StringFormat").input_list("inputs", Role::kAny).output(DType::kString).lower(lower_format).infer([](Node& node) {
-    lower::infer_from_lowering(node);
-    node.output().shape = {};
-  });
+  op("StringFormat")
+      .input_list("inputs", Role::kAny)
+      .attr("template", std::string("%s"))
+      .attr("placeholder", std::string("%s"))
+      .attr("summarize", int64_t{3})
+      .output(DType::kString)
+      .lower(lower_format)
+      .infer([](Node& node) {
+        lower::infer_from_lowering(node);
+        node.output().shape = {};
+      });
 });
 
 }  // namespace

@@ -81,7 +81,7 @@ DType checked_dtype(const Lowering& l, const char* attr, graph::DTypeSet allowed
 void add_distribution(const char* stateful, const char* stateless, graph::DTypeSet types,
                       void (*fill)(Philox, const ArrayView&)) {
   add_sampler(stateful, stateless, [=](Record record) {
-    return record.input("shape", Role::kIndex).output_from("dtype").lower([=](Lowering& l) {
+    return record.input("shape", Role::kIndex).attr("dtype", float32).output_from("dtype").lower([=](Lowering& l) {
       l.out(draw(l, {checked_dtype(l, "dtype", types), l.indices(0),
                      [fill](Philox from, Call& /*call*/, const ArrayView& out) { fill(from, out); }}));
     });
@@ -187,6 +187,7 @@ const Family kFamily([] {
     return record.input("logits")
         .input("num_samples", Role::kIndex)
         .types(kFloating)
+        .attr("output_dtype", int64)
         .output_from("output_dtype")
         .lower(lower_multinomial);
   });
@@ -204,6 +205,7 @@ const Family kFamily([] {
     return record.input("shape", Role::kIndex)
         .input("rate")
         .types(kNumeric)
+        .attr("dtype", int64)
         .output_from("dtype")
         .lower([](Lowering& l) {
           l.out(cast(draw_by_parameter(l, kernels::fill_poisson), checked_dtype(l, "dtype", kFloating | kIntegers)));

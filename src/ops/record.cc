@@ -59,6 +59,17 @@ Record& Record::output_from(const std::string& attr) {
   return outputs([attr](const Node& node) { return graph::DTypes{node.attrs.get<DType>(attr)}; });
 }
 
+Record& Record::outputs(const std::vector<std::pair<DType, Shape>>& types) {
+  graph::DTypes dtypes;
+  for (const auto& type : types) dtypes.push_back(type.first);
+  return outputs([dtypes](const Node& /*node*/) { return dtypes; }).infer([types](Node& node) {
+    for (int i = 0; i < std::ssize(types); ++i) {
+      node.output(i).shape = types[i].second;
+      node.output(i).element_dtype = opaque_type().element_dtype;
+    }
+  });
+}
+
 Record& Record::outputs_counted_by(const std::string& attr, int like_input) {
   return outputs([attr, like_input](const Node& node) {
     const int64_t count = node.attrs.get<int64_t>(attr);
@@ -78,9 +89,41 @@ Record& Record::lower(std::function<void(Lowering&)> rule) {
   return *this;
 }
 
+Record& Record::computes(std::function<Arrays(const Arrays&, const Attrs&)> rule) {
+  return lower([rule = std::move(rule)](Lowering& l) { lower_as_call(l, rule); });
+}
+
 Record& Record::gradient(std::function<void(Backprop&)> rule) {
   def_.gradient = std::move(rule);
   return *this;
+}
+
+void lower_as_call(Lowering& l, const std::function<Arrays(const Arrays&, const Attrs&)>& rule) {
+  std::vector<ir::Type> types;
+  for (const DType dtype : l.node.op->output_dtypes(l.node))
+    types.push_back(is_handle(dtype) ? opaque_type() : ir::Type::box(dtype));
+  const Effect effect = l.node.op->effects == Effects::kNone ? Effect::kNone : Effect::kOrdered;
+  l.outputs = l.builder.call(l.node.op->name, effect, l.raw_from(0), types,
+                             [rule, attrs = l.node.attrs, count = l.input_count()](Call& call) {
+                               Arrays inputs;
+                               for (int i = 0; i < count; ++i) inputs.push_back(call.array(i));
+                               Arrays results = rule(inputs, attrs);
+                               for (int i = 0; i < std::ssize(results); ++i) call.set(i, std::move(results[i]));
+                             });
+}
+
+graph::DTypes dtypes_in(const Attrs& attrs, std::string_view name) {
+  graph::DTypes dtypes;
+  for (const int64_t number : attrs.get<std::vector<int64_t>>(name)) dtypes.push_back(static_cast<DType>(number));
+  return dtypes;
+}
+
+const std::string& only_string(const Array& array, std::string_view name) {
+  if (array.dtype() != DType::kString || array.size() != 1) {
+    fail(ErrorCode::kInvalidArgument, "`{}` must be one string, but is a {} tensor of shape {}", name,
+         name_of(array.dtype()), array.shape().to_string());
+  }
+  return array.strings()[0];
 }
 
 void forward_input(Lowering& lowering) { lowering.out(lowering.raw(0)); }

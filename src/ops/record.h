@@ -15,6 +15,7 @@
 namespace eddyflow::ops {
 
 using autodiff::Backprop;
+using graph::Attrs;
 using graph::Effects;
 using graph::kAnyDType;
 using graph::kFloating;
@@ -48,11 +49,15 @@ class Record {
   Record& output(DType dtype);
   /// One output, whose dtype is this attribute.
   Record& output_from(const std::string& attr);
+  /// Outputs of these dtypes, and of which this much of the shape is always known.
+  Record& outputs(const std::vector<std::pair<DType, Shape>>& types);
   /// As many outputs as this attribute says, each with the dtype of one input.
   Record& outputs_counted_by(const std::string& attr, int like_input);
 
   Record& infer(std::function<void(Node&)> rule);
   Record& lower(std::function<void(Lowering&)> rule);
+  /// In place of `lower`, for an op that takes whole values when it runs, such as strings or files.
+  Record& computes(std::function<Arrays(const Arrays& inputs, const graph::Attrs&)> rule);
   Record& gradient(std::function<void(Backprop&)> rule);
 
   /// These extend the rules given so far to strings: for an op that only moves elements about, and
@@ -74,6 +79,15 @@ inline Record op(const std::string& name) { return Record(name); }
 struct Family {
   explicit Family(void (*add_records)()) { add_records(); }
 };
+
+/// A handle that holds no floats, so that no gradient flows through it.
+inline ir::Type opaque_type() { return ir::Type::handle(DType::kVariant, boolean, Shape::unknown_rank()); }
+/// What `computes` does.
+void lower_as_call(Lowering& l, const std::function<Arrays(const Arrays&, const Attrs&)>& rule);
+/// An attribute that lists dtypes by their numbers.
+graph::DTypes dtypes_in(const graph::Attrs& attrs, std::string_view name);
+/// The one element of a string tensor. `name` is what an error calls it.
+const std::string& only_string(const Array& array, std::string_view name);
 
 /// Rules that many ops share: the output is the first input, and so is its gradient.
 void forward_input(Lowering& lowering);

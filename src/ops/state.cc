@@ -48,6 +48,12 @@ void lower_assign(Lowering& l) {
   l.environment.variables[handle.value()] = shape.covers(value.type().shape()) ? value : Expr();
 }
 
+void describe_ref(graph::TensorState& output, const Shape& shape) {
+  output.shape = output.element_shape = shape;
+  output.is_ref = true;
+  output.ref = &output;
+}
+
 void describe_ref_write(Node& node) {
   graph::TensorState& output = node.output();
   output.is_ref = true;
@@ -109,10 +115,7 @@ void snapshot(Call& call) {
 
 const Family kFamily([] {
   op("VariableV2").output_from("dtype").flag(&graph::OpDef::is_source).lower(lower_declaration).infer([](Node& node) {
-    graph::TensorState& output = node.output();
-    output.shape = output.element_shape = node.attrs.get<Shape>("shape");
-    output.is_ref = true;
-    output.ref = &output;
+    describe_ref(node.output(), node.attrs.get<Shape>("shape"));
   });
   op("VarHandleOp")
       .attr("trainable", false)
@@ -131,6 +134,14 @@ const Family kFamily([] {
       .types(kAnyDType)
       .flag(&graph::OpDef::forwards_ref)
       .infer(describe_as_input)
+      .lower(forward_input)
+      .gradient(pass_gradient);
+  // A resource variable as a ref, for the ops of a file that was written with one.
+  op("RefOfHandle")
+      .input("resource", Role::kVariable)
+      .types(kAnyDType)
+      .outputs(dtype_of_variable)
+      .infer([](Node& node) { describe_ref(node.output(), node.input(0).element_shape); })
       .lower(forward_input)
       .gradient(pass_gradient);
   op("ReadVariableOp")

@@ -152,6 +152,15 @@ bool try_read(Object& list, int64_t index, const Dims& dims, std::byte* elements
 
 void lower_read(Lowering& l) {
   const ir::Type type = tensor_type(l, element_shape(l));
+  if (l.input_count() == 3) {
+    const auto read_with_hint = [](Call& call) {
+      const std::span<const int64_t> sizes = call.view(2).elements<int64_t>();
+      call.set(0, call.as<TensorList>(0).read(call.integer(1), Shape(std::vector(sizes.begin(), sizes.end()))));
+    };
+    l.outputs = l.builder.call("read_list", Effect::kOrdered, {l.raw(0), l.index(1), cast(l.flat(2), int64)}, {type},
+                               read_with_hint);
+    return;
+  }
   const Routine routine = [hint = declared_shape(l.node)](Call& call) {
     call.set(0, call.as<TensorList>(0).read(call.integer(1), hint));
   };
@@ -281,6 +290,7 @@ const Family kFamily([] {
 
   reading("TensorArrayReadV3")
       .input("index", Role::kIndex)
+      .optional_input("shape_if_unwritten", Role::kIndex)
       .infer([](Node& node) { node.output().shape = declared_shape(node); })
       .lower(lower_read)
       .gradient([](Backprop& b) { b.set(0, spread_gradient(b.input(0), Cut::kWhole, b.input(1), b.upstream())); });

@@ -15,7 +15,6 @@
 namespace eddyflow::passes {
 namespace {
 
-using ir::Builder;
 using ir::Expr;
 using ir::Exprs;
 using ir::Instr;

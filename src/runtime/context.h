@@ -18,8 +18,6 @@ struct RunOptions {
   Journal* journal = nullptr;
 };
 
-using Arrays = absl::InlinedVector<Array, 3>;
-
 /// The state of one run of a program, in either tier.
 class Context {
  public:

@@ -144,7 +144,7 @@ Array TensorList::zeros_for(int64_t index, const Shape& hint) const {
          "Could not read from TensorArray index {}: it was never written, and no element_shape is known", index);
   }
   const Dims dims = to_dims(shape);
-  if (is_plain(dtype_)) return Array::zeros(dtype_, dims);
+  if (has_bytes(dtype_)) return Array::zeros(dtype_, dims);
   return Array::of_strings(dims, std::vector<std::string>(byte_size(uint8, dims)));
 }
 
@@ -238,6 +238,21 @@ std::pair<Array, Array> TensorList::concat(const Shape& hint) {
   Dims dims = parts[0].dims();
   dims[0] = std::reduce(length_of.begin(), length_of.end());
   return {join_pieces(dtype_, std::move(dims), parts), lengths};
+}
+
+void TensorList::truncate(int64_t size) {
+  if (size < 0) fail(ErrorCode::kInvalidArgument, "Trying to pop from an empty list.");
+  opening_ = {};
+  for (int64_t index = size; index < size_; ++index) elements_.erase(index);
+  resize(size);
+}
+
+void TensorList::add(const TensorList& other) {
+  opening_ = {};
+  resize(std::max(size_, other.size_));
+  for (int64_t index = 0; index < other.size_; ++index) {
+    if (Array term = other.elements_.get(index)) accumulate(elements_, index, std::move(term));
+  }
 }
 
 Ref<TensorList> TensorList::as_value() const {

@@ -53,6 +53,9 @@ class TensorList final : public RowStore {
   Array stack(const Shape& hint);
   /// The elements joined along their first axis, and their lengths.
   std::pair<Array, Array> concat(const Shape& hint);
+  void truncate(int64_t size);
+  /// Adds another list to this one, element by element. What was never written counts as zeros.
+  void add(const TensorList& other);
   /// A copy under kV2, which later writes to this one do not reach.
   Ref<TensorList> as_value() const;
   /// The list that sums the gradients from `source`. It is made on first use.

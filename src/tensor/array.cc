@@ -44,7 +44,7 @@ int64_t Array::size() const { return product(dims_); }
 Array Array::uninitialized(DType dtype, Dims dims) {
   if (dims.size() > kMaxRank)
     fail(ErrorCode::kInvalidArgument, "rank {} is above the limit of {}", dims.size(), kMaxRank);
-  if (!is_plain(dtype)) fail(ErrorCode::kUnimplemented, "this is not implemented for {} tensors", name_of(dtype));
+  if (!has_bytes(dtype)) fail(ErrorCode::kUnimplemented, "this is not implemented for {} tensors", name_of(dtype));
   Ref<Buffer> buffer = Buffer::allocate(byte_size(dtype, dims));
   return {dtype, std::move(dims), std::move(buffer)};
 }

@@ -81,6 +81,8 @@ class Array {
   Ref<Object> storage_;
 };
 
+using Arrays = absl::InlinedVector<Array, 3>;
+
 /// Whether `array` has all that is known of `shape`.
 bool fits(const Shape& shape, const Array& array);
 

@@ -19,6 +19,30 @@ _VALUE_CHECKS = """assert_equal assert_greater assert_greater_equal assert_less 
 _OTHER_CHECKS = """ assert_integer assert_proper_iterable assert_same_float_dtype assert_type check_numerics
     is_numeric_tensor"""
 _RANK_CHECKS = "assert_rank assert_rank_at_least assert_rank_in assert_scalar"
+_FEATURES = "BytesList Feature FeatureList FeatureLists Features FloatList Int64List"
+_PARSED = "FixedLenFeature FixedLenSequenceFeature VarLenFeature"
+_TAGS = "GPU SERVING TPU TRAINING"
+_SIGNATURE_KEYS = """CLASSIFY_INPUTS CLASSIFY_METHOD_NAME CLASSIFY_OUTPUT_CLASSES CLASSIFY_OUTPUT_SCORES
+    DEFAULT_SERVING_SIGNATURE_DEF_KEY PREDICT_INPUTS PREDICT_METHOD_NAME PREDICT_OUTPUTS REGRESS_INPUTS
+    REGRESS_METHOD_NAME REGRESS_OUTPUTS"""
+_MESSAGES = {
+    "example.example": "Example SequenceExample",
+    "example.feature": _FEATURES,
+    "framework.attr_value": "AttrValue NameAttrList",
+    "framework.function": "FunctionDef FunctionDefLibrary",
+    "framework.graph": "GraphDef",
+    "framework.node_def": "NodeDef",
+    "framework.summary": "HistogramProto Summary SummaryMetadata",
+    "framework.tensor": "TensorProto",
+    "framework.tensor_shape": "TensorShapeProto",
+    "framework.types": "DataType DT_BOOL DT_DOUBLE DT_FLOAT DT_HALF DT_INT32 DT_INT64 DT_STRING DT_UINT8",
+    "framework.variable": "VariableDef",
+    "protobuf.config": "ConfigProto RunOptions",
+    "protobuf.meta_graph": "AssetFileDef CollectionDef MetaGraphDef SignatureDef TensorInfo",
+    "protobuf.saved_model": "SavedModel",
+    "protobuf.saver": "SaverDef",
+    "util.event": "Event SessionLog",
+}
 
 
 def _v1(names: str) -> str:
@@ -33,7 +57,8 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
     (BOTH, ("compat", "python.framework.tensor_shape"), "shapes", "dimension_value"),
     (BOTH, ("errors", "python.framework.errors"), "errors", """CancelledError DataLossError DeadlineExceededError
         FailedPreconditionError InaccessibleTensorError InternalError InvalidArgumentError NotFoundError OpError
-        OperatorNotAllowedInGraphError OutOfRangeError ResourceExhaustedError UnimplementedError UnknownError"""),
+        OperatorNotAllowedInGraphError OutOfRangeError PermissionDeniedError ResourceExhaustedError
+        UnimplementedError UnknownError"""),
     (V1, (_TOP,), "errors", "OpError"),
     (BOTH, ("nest", "python.util.nest"), "nest",
         "assert_same_structure flatten is_nested map_structure pack_sequence_as"),
@@ -58,10 +83,6 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
     (V1, (_TOP,), "sparse", "sparse_placeholder sparse_tensor_to_dense=to_dense"),
     (V1, ("sparse",), "sparse", "placeholder=sparse_placeholder"),
     (V1, (_TOP,), "session", "InteractiveSession Session"),
-    (V1, (_TOP,), "protos",
-        "AttrValue ConfigProto Event GPUOptions GraphDef GraphOptions NodeDef OptimizerOptions RunOptions Summary"),
-    (V1, ("summary",), "summary", "FileWriter"),
-    (V1, ("train",), "summary", "summary_iterator"),
     (BOTH, ("config", "config.experimental"), "devices", "list_physical_devices"),
     (BOTH, ("test",), "devices", "is_gpu_available"),
     # Arithmetic
@@ -97,6 +118,9 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
     (BOTH, (_TOP, "python.ops.math_ops"), "array_ops", "range"),
     (BOTH, (_TOP, "linalg"), "array_ops", "eye"),
     (BOTH, (_TOP, "python.ops.array_ops"), "array_ops", "unique"),
+    (BOTH, (_TOP,), "array_ops", "dynamic_stitch"),
+    (V2, (_TOP,), "array_ops", "reverse_sequence"),
+    (V1, (_TOP,), "array_ops", _v1("reverse_sequence")),
     (V2, (_TOP,), "array_ops", "boolean_mask"),
     (V1, (_TOP, "python.ops.array_ops"), "array_ops", _v1("boolean_mask")),
     (BOTH, (_TOP,), "sorting", "argsort sort"),
@@ -263,6 +287,60 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
     (V1, ("train",), "optimizers", """AdadeltaOptimizer AdagradOptimizer AdamOptimizer GradientDescentOptimizer
         MomentumOptimizer RMSPropOptimizer"""),
     (V1, ("train",), "global_step", "create_global_step get_global_step get_or_create_global_step global_step"),
+    # Messages
+    (V1, (_TOP,), "protos", """AttrValue ConfigProto Event GPUOptions GraphDef GraphOptions HistogramProto MetaGraphDef
+        NameAttrList NodeDef OptimizerOptions RunOptions SessionLog Summary SummaryMetadata TensorInfo"""),
+    (V1, ("summary",), "protos", "Event SessionLog Summary"),
+    (V1, ("train",), "protos", "SaverDef"),
+    (BOTH, ("train",), "protos", _FEATURES + " Example SequenceExample"),
+    *((BOTH, (f"core.{module}_pb2",), "protos", messages) for module, messages in _MESSAGES.items()),
+    (BOTH, ("python.training.checkpoint_state_pb2",), "protos", "CheckpointState"),
+    # Graphs, checkpoints and models in files
+    (BOTH, (_TOP, "graph_util"), "saving.graph_defs", "import_graph_def"),
+    (BOTH, (_TOP, "python.framework.tensor_util"), "saving.graph_defs", "make_ndarray make_tensor_proto"),
+    (BOTH, ("python.framework.tensor_util",), "saving.graph_defs", "MakeNdarray=make_ndarray"),
+    (BOTH, ("io", "python.framework.graph_io"), "saving.graph_defs", "write_graph"),
+    (V1, ("train",), "saving.graph_defs", "write_graph"),
+    (V1, ("graph_util",), "saving.graph_defs", "convert_variables_to_constants extract_sub_graph"),
+    (BOTH, ("python.framework.graph_util",), "saving.graph_defs", "convert_variables_to_constants extract_sub_graph"),
+    (BOTH, ("train",), "saving.checkpoint_files",
+        "get_checkpoint_state latest_checkpoint list_variables load_checkpoint load_variable"),
+    (V1, ("train",), "saving.checkpoint_files", """NewCheckpointReader=CheckpointReader checkpoint_exists
+        init_from_checkpoint remove_checkpoint update_checkpoint_state"""),
+    (V1, ("python.pywrap_tensorflow",), "saving.checkpoint_files", "NewCheckpointReader=CheckpointReader"),
+    (V1, ("train", "python.training.saver"), "saving.saver", "Saver import_meta_graph"),
+    (V1, ("train",), "saving.meta_graphs", "export_meta_graph"),
+    (V2, ("train",), "saving.checkpoint", "Checkpoint"),
+    (V1, ("train",), "saving.checkpoint", "Checkpoint=CheckpointV1"),
+    (BOTH, ("train",), "saving.checkpoint", "CheckpointManager CheckpointOptions"),
+    (BOTH, ("saved_model",), "saving.builder", f"{_TAGS} {_SIGNATURE_KEYS} contains_saved_model"),
+    (V1, ("saved_model.tag_constants", "python.saved_model.tag_constants"), "saving.builder", _TAGS),
+    (V1, ("saved_model.signature_constants", "python.saved_model.signature_constants"), "saving.builder",
+        _SIGNATURE_KEYS),
+    (V1, ("saved_model",), "saving.builder", "Builder=SavedModelBuilder simple_save"),
+    (V1, ("saved_model.builder", "python.saved_model.builder"), "saving.builder", "SavedModelBuilder"),
+    (V1, ("saved_model", "saved_model.loader", "python.saved_model.loader"), "saving.builder",
+        "load maybe_saved_model_directory=contains_saved_model"),
+    (V1, ("saved_model", "saved_model.utils", "python.saved_model.utils"), "saving.builder",
+        "build_tensor_info get_tensor_from_tensor_info"),
+    (V1, ("saved_model", "saved_model.signature_def_utils", "python.saved_model.signature_def_utils"), "saving.builder",
+        "build_signature_def classification_signature_def predict_signature_def regression_signature_def"),
+    (BOTH, ("saved_model",), "saving.save", "SaveOptions save"),
+    (V2, ("saved_model",), "saving.load", "LoadOptions load"),
+    (V1, ("saved_model",), "saving.load", "load_v2=load"),
+    (BOTH, ("saved_model",), "tables", "Asset"),
+    (BOTH, ("lookup",), "tables", "KeyValueTensorInitializer StaticHashTable TextFileIndex TextFileInitializer"),
+    # Records and logs
+    (BOTH, ("io",), "records", f"{_PARSED} TFRecordOptions TFRecordWriter read_file write_file"),
+    (V2, ("io",), "records", "parse_example parse_single_example=parse_example"),
+    (V1, (_TOP, "io"), "records",
+        f"{_PARSED} parse_example=parse_example_v1 parse_single_example=parse_example_v1 read_file write_file"),
+    (V1, ("io", "python_io"), "records", "TFRecordCompressionType TFRecordOptions TFRecordWriter tf_record_iterator"),
+    (V1, ("summary",), "summary", "FileWriter histogram image merge merge_all scalar tensor_summary text"),
+    (V1, ("train",), "summary", "summary_iterator"),
+    (V2, ("summary",), "summary_v2", """SummaryWriter create_file_writer create_noop_writer flush graph histogram image
+        record_if scalar should_record_summaries text write"""),
+    (V2, ("summary.experimental",), "summary_v2", "get_step set_step"),
 ]  # fmt: skip
 
 

@@ -24,6 +24,19 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--api", type=int, choices=(1, 2), help="the TensorFlow API; by default, found from the program")
     run.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as `python -m` does")
     run.add_argument("script", nargs=argparse.REMAINDER, help="the program and its arguments")
+    show = commands.add_parser(
+        "show", help="print a model's signatures, its variables, and the ops that Eddyflow lacks"
+    )
+    predict = commands.add_parser("predict", help="run a model on .npy files")
+    for command in (show, predict):
+        command.add_argument("model", help="a SavedModel's folder, a .meta file or a GraphDef")
+        command.add_argument(
+            "--tags", type=lambda text: text.split(","), default=[], help="which graph of a SavedModel"
+        )
+    predict.add_argument("--input", action="append", default=[], metavar="NAME=FILE.npy", help="one for each input")
+    predict.add_argument("--signature", default="", help="by default the only one, or serving_default")
+    predict.add_argument("--output", action="append", metavar="TENSOR", help="in place of the signature's outputs")
+    predict.add_argument("--outdir", help="a folder to save the outputs in; by default they are printed")
     return parser
 
 
@@ -39,6 +52,11 @@ def _users_frames(trace: TracebackType | None) -> TracebackType | None:
 def main() -> None:
     parser = _parser()
     options = parser.parse_args()
+    if options.command != "run":
+        from eddyflow._cli import models
+
+        models.run(options)
+        return
     is_module = options.module is not None
     arguments = [*options.module, *options.script] if is_module else options.script
     if not arguments:

@@ -184,7 +184,7 @@ def pad(
     tensor: Any, paddings: Any, mode: str = "CONSTANT", constant_values: Any = 0, name: str | None = None
 ) -> Tensor:
     if mode.upper() != "CONSTANT":
-        raise NotImplementedError(f"pad: the mode {mode!r} is not implemented")
+        return ops.MirrorPad(tensor, paddings, mode=mode.upper(), name=name)
     if isinstance(constant_values, int) and constant_values == 0:
         return ops.Pad(tensor, paddings, name=name)
     return ops.PadV2(tensor, paddings, constant_values, name=name)
@@ -194,6 +194,29 @@ def pad_v1(
     tensor: Any, paddings: Any, mode: str = "CONSTANT", name: str | None = None, constant_values: Any = 0
 ) -> Tensor:
     return pad(tensor, paddings, mode, constant_values, name)
+
+
+def reverse_sequence(
+    input: Any, seq_lengths: Any, seq_axis: int | None = None, batch_axis: int | None = None, name: str | None = None
+) -> Tensor:
+    return ops.ReverseSequence(input, seq_lengths, seq_dim=seq_axis, batch_dim=batch_axis or 0, name=name)
+
+
+def reverse_sequence_v1(
+    input: Any,
+    seq_lengths: Any,
+    seq_axis: int | None = None,
+    batch_axis: int | None = None,
+    name: str | None = None,
+    seq_dim: int | None = None,
+    batch_dim: int | None = None,
+) -> Tensor:
+    axes = either("seq_axis", seq_axis, "seq_dim", seq_dim), either("batch_axis", batch_axis, "batch_dim", batch_dim)
+    return reverse_sequence(input, seq_lengths, *axes, name)
+
+
+def dynamic_stitch(indices: Any, data: Any, name: str | None = None) -> Tensor:
+    return ops.DynamicStitch(*indices, *data, name=name)
 
 
 def concat(values: Any, axis: Any, name: str = "concat") -> Tensor:

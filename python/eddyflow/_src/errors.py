@@ -42,6 +42,10 @@ class NotFoundError(OpError):
     error_code = 5
 
 
+class PermissionDeniedError(OpError):
+    error_code = 7
+
+
 class ResourceExhaustedError(OpError):
     error_code = 8
 

@@ -220,9 +220,17 @@ class Function:
     def experimental_get_tracing_count(self) -> int:
         return self._trace_count
 
+    def _made_traces(self) -> list[ConcreteFunction]:
+        return [trace for each in list(self._traces.values()) for trace in each.made.values()]
+
+    def _all_traces(self) -> list[ConcreteFunction]:
+        """Those that a SavedModel holds."""
+        return self._made_traces() if self.input_signature is None else [self._trace_for_signature()]
+
     def pretty_printed_concrete_signatures(self, verbose: bool = True) -> str:
-        traces = [trace for each in list(self._traces.values()) for trace in each.made.values()]
-        return ("\n\n" if verbose else "\n").join(trace.pretty_printed_signature(verbose) for trace in traces)
+        return ("\n\n" if verbose else "\n").join(
+            each.pretty_printed_signature(verbose) for each in self._made_traces()
+        )
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if _run_eagerly:

@@ -52,8 +52,12 @@ class Generator(Module):
             words = _checked(_words(state if copy_from is None else copy_from.state))
             with name_scope("random_generator" if _core.current_graph() else ""):
                 state = Variable(words, trainable=False, name="StateVar")
-        self.state: Variable = _checked(state)
+        self._state_var: Variable = _checked(state)  # checkpoints know it by this name
         self.algorithm = Algorithm.PHILOX.value
+
+    @property
+    def state(self) -> Variable:
+        return self._state_var
 
     @classmethod
     def from_state(cls, state: Any, alg: Any) -> Generator:

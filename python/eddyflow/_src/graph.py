@@ -200,10 +200,12 @@ class Graph(_core.Graph):
     def as_graph_def(self, from_version: int | None = None, add_shapes: bool = False) -> Any:
         from eddyflow._src import protos
 
-        graph_def = protos.GraphDef.FromString(self._describe())
-        for node in () if add_shapes else graph_def.node:
-            node.attr.pop("_output_shapes", None)
-        return graph_def
+        export = _core.Export()
+        export.add_graph(self, add_shapes)
+        return protos.GraphDef.FromString(export.bytes())
+
+    def get_all_collection_keys(self) -> list[str]:
+        return [key for key in self._collections if isinstance(key, str)]
 
     def add_to_collection(self, name: Any, value: Any) -> None:
         if self._finalized:

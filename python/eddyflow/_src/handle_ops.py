@@ -23,7 +23,7 @@ def var_handle_op(
     """The handle of a new variable that has no value yet."""
     reject("var_handle_op", shared_name=shared_name or None)
     if executing_eagerly():
-        return _core.declare_variable(name or "Variable", dtypes.as_dtype(dtype), TensorShape(shape))
+        return _core.declare_variable(name or "Variable", dtypes.as_dtype(dtype), TensorShape(shape), False)
     return ops.VarHandleOp(dtype=dtypes.as_dtype(dtype), shape=TensorShape(shape), name=name)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from eddyflow._src import nest, scopes
+from eddyflow._src.tracking import Trackable
 from eddyflow._src.variables import Variable
 
 
@@ -23,7 +24,7 @@ def _leaves(value: Any) -> list[Any]:
         return [leaf for item in (value.values() if hasattr(value, "values") else value) for leaf in _leaves(item)]
 
 
-class Module:
+class Module(Trackable):
     def __init__(self, name: str | None = None) -> None:
         if name is not None and not name.isidentifier():
             raise ValueError(f"{name!r} is not a valid module name. It must be a Python identifier.")

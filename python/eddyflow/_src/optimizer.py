@@ -13,6 +13,7 @@ from eddyflow._src.scopes import control_dependencies, graph_of, init_scope, nam
 from eddyflow._src.sparse import IndexedSlices
 from eddyflow._src.state_ops import assign_add
 from eddyflow._src.tensor import Tensor, convert_to_tensor
+from eddyflow._src.tracking import Trackable
 from eddyflow._src.variable_scope import variable_scope
 from eddyflow._src.variables import ResourceVariable, Variable, VariableV1
 
@@ -43,7 +44,7 @@ def _require_floats(values: Iterable[Any]) -> None:
             raise ValueError(f"Invalid type {value.dtype.name} for {value!r}: an optimizer needs floating point.")
 
 
-class Optimizer:
+class Optimizer(Trackable):
     """Every gradient is computed before any variable changes, so the gates make no difference."""
 
     GATE_NONE, GATE_OP, GATE_GRAPH = range(3)
@@ -70,6 +71,12 @@ class Optimizer:
         """The optimizer's own state in the default graph, by name."""
         state = [slot for slots in self._slots.values() for slot in slots.values()] + [*self._non_slot_dict.values()]
         return sorted((each for each in state if each.graph is outermost_graph()), key=lambda each: each.name)
+
+    def _attributes(self) -> dict[str, Any]:
+        return {name: variable for (name, graph), variable in self._non_slot_dict.items() if graph is outermost_graph()}
+
+    def _slot_variables(self) -> Iterable[tuple[Any, str, Any]]:
+        return [(key.deref(), name, slot) for name in sorted(self._slots) for key, slot in self._slots[name].items()]
 
     def compute_gradients(
         self,
@@ -197,6 +204,8 @@ class Optimizer:
             if callable(initializer) and not shape.is_fully_defined():
                 initializer = initializer(array_ops.shape(var.initialized_value()), dtype=dtype)
             slots[var.ref()] = _make_slot(var, op_name, initializer, shape, dtype)
+            for restore in self._awaited.slots if self._awaited else ():
+                restore(var, slot_name, slots[var.ref()])
         return slots[var.ref()]
 
     def _get_or_make_slot(self, var: Variable, val: Any, slot_name: str, op_name: str) -> Variable:
@@ -212,6 +221,8 @@ class Optimizer:
         if key not in self._non_slot_dict:
             is_resource = isinstance(colocate_with, ResourceVariable)
             self._non_slot_dict[key] = VariableV1(initial_value, False, name=name, use_resource=is_resource)  # type: ignore[call-arg]
+            if self._awaited is not None:
+                self._awaited.arrive(name, self._non_slot_dict[key])
         return self._non_slot_dict[key]
 
     def _get_non_slot_variable(self, name: str, graph: Any = None) -> Variable | None:

@@ -181,6 +181,12 @@ class Variable(VariableBase, metaclass=_ChoosesKind):
     def _set_save_slice_info(self, save_slice_info: SaveSliceInfo) -> None:
         self._save_slice_info = save_slice_info
 
+    def _initialize_with(self, value: Tensor) -> None:
+        """Gives a graph's variable another initializer."""
+        self.initial_value, self.initializer = value, self.assign(value, read_value=False)
+        assert self.initializer is not None
+        self.initializer._node.is_initializer = True
+
     def _on_device(self, caching_device: Any) -> AbstractContextManager[Any]:
         if caching_device is None:
             return nullcontext()
@@ -519,6 +525,29 @@ class _UpdatedVariable(ResourceVariable):
 
     def _as_graph_element(self) -> Any:
         return self._handle if self._element is None else self._element
+
+
+def variable_around(handle: Tensor, name: str, trainable: bool, snapshot: Any = None) -> Variable:
+    """The variable whose handle or ref exists already. In a graph, `snapshot` is its value."""
+    is_ref = handle.dtype is not dtypes.resource
+    variable: Variable = object.__new__(RefVariable if is_ref else ResourceVariable)
+    graph = getattr(handle, "graph", None)
+    if graph is not None and not isinstance(snapshot, Tensor):
+        snapshot = (ops.RefIdentity if is_ref else ops.ReadVariableOp)(handle)
+    vars(variable).update(
+        {"_snapshot" if is_ref else "_graph_element": snapshot},
+        name=name,
+        trainable=trainable,
+        graph=graph,
+        constraint=None,
+        synchronization=VariableSynchronization.AUTO,
+        aggregation=VariableAggregation.NONE,
+        _handle=handle,
+        _dtype=dtypes.as_dtype(handle._value_dtype_code),
+        _shape=TensorShape(handle._element_dims),
+    )
+    vars(handle)["variable"] = weakref.ref(variable)
+    return variable
 
 
 def _arguments_v1(

@@ -9,7 +9,6 @@
 namespace eddyflow::ops {
 namespace {
 
-using graph::Attrs;
 using graph::OpDef;
 using graph::TensorState;
 using Rule = std::function<Arrays(const OpDef&, const Arrays& inputs, const Attrs&)>;
@@ -131,25 +130,15 @@ void infer_on_positions(Node& node, const std::function<void(Node&)>& infer) {
   }
 }
 
-void lower_on_strings(Lowering& l, const Rule& rule) {
-  std::vector<ir::Type> types;
-  for (const DType dtype : l.node.op->output_dtypes(l.node)) types.push_back(ir::Type::box(dtype));
-  l.outputs = l.builder.call(l.node.op->name, Effect::kNone, l.raw_from(0), types,
-                             [rule, op = l.node.op, attrs = l.node.attrs, count = l.input_count()](Call& call) {
-                               Arrays inputs;
-                               for (int i = 0; i < count; ++i) inputs.push_back(call.array(i));
-                               Arrays results = rule(*op, inputs, attrs);
-                               for (int i = 0; i < std::ssize(results); ++i) call.set(i, std::move(results[i]));
-                             });
-}
-
 void take_strings(OpDef& def, Rule rule) {
   def.types |= graph::bit(DType::kString);
   def.infer = [infer = std::move(def.infer)](Node& node) {
     std::ranges::any_of(node.inputs, is_string) ? infer_on_positions(node, infer) : infer(node);
   };
   def.lower = [lower = std::move(def.lower), rule = std::move(rule)](Lowering& l) {
-    std::ranges::any_of(l.node.inputs, is_string) ? lower_on_strings(l, rule) : lower(l);
+    if (std::ranges::none_of(l.node.inputs, is_string)) return lower(l);
+    lower_as_call(
+        l, [rule, op = l.node.op](const Arrays& inputs, const Attrs& attrs) { return rule(*op, inputs, attrs); });
   };
 }
 
