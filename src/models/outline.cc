@@ -212,8 +212,8 @@ Edge Outline::source_of(Edge edge) const {
 }
 
 const Scope* Outline::arm(const Scope* parent, Edge predicate, bool when) const {
-  for (const Scope* outer = parent; outer->kind == Kind::kArm; outer = outer->parent) {
-    if (outer->predicate == predicate && outer->when == when) return parent;
+  for (const Scope* outer = parent; outer != nullptr; outer = outer->parent) {
+    if (outer->kind == Kind::kArm && outer->predicate == predicate && outer->when == when) return parent;
   }
   check_depth(parent);
   const Scope*& found = arms_[{parent, predicate, when}];

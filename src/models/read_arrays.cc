@@ -21,10 +21,15 @@ const graph::Node* counting(const Tensor& indices) {
   return range != nullptr && is(0, 0) && is(2, 1) ? range : nullptr;
 }
 
+/// A gradient's ops are given the flow of the array that they differentiate.
+bool is_in_flow(const Reading& r) {
+  return r.inputs.back().dtype() == DType::kVariant && made_by(r[0], "TensorArrayGradV3") == nullptr;
+}
+
 /// Builds an op on the array whose handle is the first input, and whose flow the last.
 Applied on_array(const Reading& r, const char* op, Tensors operands) {
   const Tensor& flow = r.inputs.back();
-  const bool is_array = flow.dtype() == DType::kVariant;
+  const bool is_array = is_in_flow(r);
   std::vector<graph::Node*> controls = graph::current_graph()->control_inputs;
   if (!is_array && !flow.is_eager()) controls.push_back(identity(flow).state()->node);
   const Scoped after(graph::current_graph()->control_inputs, controls);
@@ -42,7 +47,7 @@ Tensor float_after(graph::Node* node) {
 
 Tensor write(const Reading& r, const char* op, Tensors operands) {
   const Applied written = on_array(r, op, std::move(operands));
-  return r.inputs.back().dtype() == DType::kVariant ? written.outputs[0] : float_after(written.node);
+  return is_in_flow(r) ? written.outputs[0] : float_after(written.node);
 }
 
 Tensor read_gather(Reading& r) {
@@ -69,6 +74,8 @@ Tensor new_list(DType dtype, const Operand& size, const Shape& shape, bool grows
 Tensor changed(const char* op, const std::vector<Operand>& operands) {
   return call_op(op, operands, {{"api", kV2}, {"infer_shape", false}});
 }
+
+bool holds_variants(const Reading& r) { return r.dtype("element_dtype") == DType::kVariant; }
 
 Tensor length(const Tensor& list) { return call_op("TensorArraySizeV3", {list}); }
 
@@ -106,8 +113,10 @@ void add_arrays() {
 void add_lists() {
   add_reader("TensorListReserve",
              [](Reading& r) { return new_list(r.dtype("element_dtype"), r[1], stated_shape(r[0]), /*grows=*/false); });
-  add_reader("EmptyTensorList",
-             [](Reading& r) { return new_list(r.dtype("element_dtype"), 0, stated_shape(r[0]), /*grows=*/true); });
+  add_reader("EmptyTensorList", [](Reading& r) {
+    if (holds_variants(r)) return call_op("OptionalFromValue", {});
+    return new_list(r.dtype("element_dtype"), 0, stated_shape(r[0]), /*grows=*/true);
+  });
   add_reader("TensorListFromTensor", [](Reading& r) {
     return changed("TensorArrayUnstack", {new_list(r[0].dtype(), 0, Shape::unknown_rank(), /*grows=*/false), r[0]});
   });
@@ -127,10 +136,18 @@ void add_lists() {
                    {grows ? with_length(r[0], maximum(length(r[0]), r[1] + 1)) : r[0], r[1], r[2]});
   });
   add_reader("TensorListPushBack", [](Reading& r) {
+    if (holds_variants(r)) return call_op("VariantPush", r.operands());
     const Tensor size = length(r[0]);
-    return changed("TensorArrayWriteV3", {with_length(r[0], size + 1), size, r[1]});
+    // What TensorListElementShape leaves unknown may be kept for a gradient as a vector.
+    const Shape& shape = r[0].state()->element_shape;
+    const bool is_unknown_shape = r[1].state()->value && r[1].shape() == Shape{} && is_integer(r[1].dtype()) &&
+                                  shape.has_rank() && shape.rank() == 1 && shape.dims()[0] != kUnknown;
+    const Tensor top =
+        is_unknown_shape ? call_op("Fill", {make_constant(Array::of_integers(int64, {1}, shape.dims())), r[1]}) : r[1];
+    return changed("TensorArrayWriteV3", {with_length(r[0], size + 1), size, top});
   });
   add_readers("TensorListPopBack", [](Reading& r) {
+    if (holds_variants(r)) return call_op_all("VariantPop", {r[0]});
     const Tensor last = length(r[0]) - 1;
     const Tensor top = item(r[0], last, r[1]);
     return Tensors{with_length(r[0], last), top};
@@ -150,7 +167,8 @@ void add_lists() {
   add_reader("ZerosLike", [](Reading& r) {
     if (r[0].dtype() != DType::kVariant) return zeros_like(r[0]);
     const DType dtype = r[0].state()->element_dtype;
-    return dtype == boolean ? r[0] : new_list(dtype, length(r[0]), Shape::unknown_rank(), /*grows=*/false);
+    return dtype == kOpaque ? call_op("VariantZerosLike", {r[0]})
+                            : new_list(dtype, length(r[0]), Shape::unknown_rank(), /*grows=*/false);
   });
   add_reader("AddN", [](Reading& r) {
     if (r.inputs.empty() || r[0].dtype() != DType::kVariant) return call_op("AddN", r.operands());

@@ -18,6 +18,16 @@ Tensor as_predicate(const Tensor& x) {
 /// All the effects of a function happen, and the regions that are made meanwhile take this over.
 Scoped<bool> with_all_effects() { return {graph::current_graph()->region->ordered, true}; }
 
+/// Describes variants as their counterparts are.
+Tensors conform(Tensors tensors, const Tensors& like) {
+  for (size_t i = 0; i < std::min(tensors.size(), like.size()); ++i) {
+    const DType dtype = like[i].state()->element_dtype;
+    if (tensors[i].dtype() == DType::kVariant && tensors[i].state()->element_dtype != dtype)
+      tensors[i] = variant_as(tensors[i], dtype, /*is_list=*/dtype != kOpaque);
+  }
+  return tensors;
+}
+
 Tensors read_while(Reading& r) {
   const proto::NameAttrList& body = r.attr("body").func();
   const Outline& outline = r.state.library.outline(body.name(), r.def);
@@ -49,7 +59,7 @@ Tensors read_while(Reading& r) {
     const Tensors all = r.call(body, with(params));
     Tensors next;
     for (const int i : carried) next.push_back(all[i]);
-    return next;
+    return conform(next, params);
   };
   const auto ordered = with_all_effects();
   return with(build_loop(*graph::current_graph(), spec, build_test, build_body).outputs);
@@ -58,8 +68,9 @@ Tensors read_while(Reading& r) {
 Tensors read_if(Reading& r) {
   const Tensors arguments(r.inputs.begin() + 1, r.inputs.end());
   const auto ordered = with_all_effects();
+  Tensors results;
   const auto arm = [&](int index) {
-    return r.call(r.attr(index == 0 ? "then_branch" : "else_branch").func(), arguments);
+    return results = conform(r.call(r.attr(index == 0 ? "then_branch" : "else_branch").func(), arguments), results);
   };
   return build_branch(*graph::current_graph(), as_predicate(r[0]), arm).outputs;
 }
@@ -86,8 +97,10 @@ Tensors read_optional(Reading& r) {
       call_op_all("OptionalGetValue", {r[0]}, {{"Tout", r.attr_or("output_types", std::vector<int64_t>())}});
   const auto& shapes = r.attr("output_shapes").list().shape();
   for (int i = 0; i < std::min<int>(shapes.size(), std::ssize(values)); ++i) {
-    if (is_handle(values[i].dtype())) fail(ErrorCode::kUnimplemented, "an optional value that holds a handle");
+    if (values[i].dtype() == DType::kResource)
+      fail(ErrorCode::kUnimplemented, "an optional value that holds a resource");
     values[i].state()->shape = codecs::read_shape(shapes[i]);
+    if (values[i].dtype() == DType::kVariant) values[i].state()->element_dtype = kOpaque;
   }
   return values;
 }

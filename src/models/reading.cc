@@ -120,6 +120,11 @@ Node& build_known(const Vertex& vertex, Tensors inputs, const std::string& name,
   if (signature == nullptr) fail(ErrorCode::kUnimplemented, "the op {}", def.op());
   reading.attrs = attrs_of(def, *signature);
   turn_flows_into_floats(def, *signature, reading.inputs);
+  if (def.op().starts_with("TensorList") && signature->inputs[0].dtype == DType::kVariant &&
+      reading[0].state()->element_dtype == kOpaque) {
+    const DType dtype = find_attr(def, "element_dtype") == nullptr ? kOpaque : reading.dtype("element_dtype");
+    if (dtype != DType::kVariant) reading.inputs[0] = variant_as(reading[0], dtype, /*is_list=*/true);
+  }
   const Reader* reader = find_reader(def.op());
   return reader != nullptr ? build_by_reader(*reader, reading, name) : build_as_it_stands(reading, name);
 }
@@ -159,6 +164,10 @@ Tensors Reading::call(const proto::NameAttrList& function, const Tensors& argume
   // Names would grow with the depth of the calls.
   const std::string prefix = graph::current_graph()->name_scope.substr(0, 200);
   return build_outline(outline, arguments, choose_names(outline, prefix), state);
+}
+
+Tensor variant_as(const Tensor& x, DType dtype, bool is_list) {
+  return call_op("VariantAs", {x}, {{"dtype", dtype}, {"is_list", is_list}});
 }
 
 const Reader* find_reader(const std::string& op) {
@@ -225,7 +234,8 @@ Node& build_gap(const Vertex& vertex, Tensors inputs, const std::string& name, c
 
 const Node* made_by(const Tensor& tensor, std::string_view op) {
   const Node* node = tensor.state()->node;
-  if (node != nullptr && node->op->name == "Identity" && node->attrs.find("op") != nullptr) node = node->input(0).node;
+  if (node != nullptr && node->op->name.starts_with("Identity") && node->attrs.find("op") != nullptr)
+    node = node->input(tensor.state()->index).node;
   return node != nullptr && node->op->name == op ? node : nullptr;
 }
 

@@ -74,4 +74,9 @@ std::vector<std::string> choose_names(const Outline& outline, const std::string&
 /// The op that made a tensor, if it is one of this type. It looks through the nodes that only give a name.
 const graph::Node* made_by(const Tensor& tensor, std::string_view op);
 
+/// The element dtype of a variant of which the graph does not know what it holds.
+constexpr DType kOpaque = boolean;
+/// A variant, described as holding `dtype`. With `is_list`, a run checks that it is such a list.
+Tensor variant_as(const Tensor& x, DType dtype, bool is_list);
+
 }  // namespace eddyflow::models

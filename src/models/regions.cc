@@ -75,6 +75,11 @@ class Builder {
     for (const Edge edge : outline_[node].inputs) {
       if (!edge.is_given()) all.push_back(edge.node);
     }
+    // What enters a loop inside a branch need not have passed that branch's Switch.
+    for (const Scope* scope = outline_[node].scope; outline_[node].role == Role::kEnter && scope != nullptr;
+         scope = scope->parent) {
+      if (scope->kind == Scope::Kind::kArm && !scope->predicate.is_given()) all.push_back(scope->predicate.node);
+    }
     return all;
   }
 
@@ -243,7 +248,11 @@ class Builder {
       return build_loop(graph_, spec, build_test, build_body);
     }();
     for (const int exit : exits) {
-      const auto carry = std::ranges::find(carried, outline_.source_of(outline_[exit].inputs[0]).node);
+      Edge source = outline_.source_of(outline_[exit].inputs[0]);
+      // A gradient leaves through an identity that waits for others of the loop, all of which have run by now.
+      while (!source.is_given() && outline_[source.node].def->op() == "Identity")
+        source = outline_.source_of(outline_[source.node].inputs[0]);
+      const auto carry = std::ranges::find(carried, source.node);
       if (carry == carried.end()) fail(ErrorCode::kUnimplemented, "an Exit of something other than a loop variable");
       hand_out(exit, "Exit", loop.outputs[carry - carried.begin()]);
     }
@@ -281,18 +290,23 @@ class Builder {
       while (leaders[i] != i) i = leaders[i] = leaders[leaders[i]];
       return i;
     };
+    const auto unite = [&](int a, int b) {
+      const std::pair<int, int> both = std::minmax(leader(a), leader(b));
+      leaders[both.second] = both.first;
+    };
     absl::flat_hash_map<const Scope*, int> loops;
     for (int i = 0; const int node : nodes) {
       unit_of[node] = i;
       const Scope* inner = around.toward(outline_[node].scope);
-      if (inner != nullptr && inner->kind == Scope::Kind::kTest) leaders[i] = loops.emplace(inner, i).first->second;
+      for (const Scope* loop = outline_[node].scope; loop != &around; loop = loop->parent) {
+        if (loop->kind == Scope::Kind::kTest) unite(i, loops.emplace(loop, i).first->second);
+      }
       for (const int producer : inner != nullptr && inner->kind == Scope::Kind::kArm ? producers(node) : Nodes()) {
         const Scope* other = around.toward(outline_[producer].scope);
         if (!unit_of.contains(producer) || is_result(around, producer) || other == nullptr ||
             other->kind != inner->kind || other->predicate != inner->predicate)
           continue;
-        const std::pair<int, int> both = std::minmax(leader(i), leader(unit_of[producer]));
-        leaders[both.second] = both.first;
+        unite(i, unit_of[producer]);
       }
       ++i;
     }

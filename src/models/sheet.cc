@@ -41,6 +41,7 @@ Values Sheet::add(const std::string& op, const Terms& inputs, const graph::Attrs
   auto& out = *node.mutable_attr();
   for (const auto& [name, value] : attrs) write_attr(value, out[name]);
   for (const Argument& argument : signature->outputs) {
+    if (argument.type_attr == "out_type" && !out.contains("out_type")) out["out_type"].set_type(proto::DT_INT32);
     if (!argument.is_mixed) continue;
     auto& list = *out[argument.type_attr].mutable_list();
     list.mutable_type()->Add(list.i().begin(), list.i().end());

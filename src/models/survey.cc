@@ -39,6 +39,7 @@ Survey::Survey(const graph::Graph& graph, const Tensors& given, const std::optio
   }
   do {
     find_needed(results.value_or(Tensors()), !results);
+    spread_resources();
   } while (drop_imports_used_inside());
 }
 
@@ -90,6 +91,21 @@ void Survey::find_needed(const Tensors& results, bool all) {
       for (const Node* inner : region->nodes) {
         if (region->ordered && inner->has_effects) need(inner);
       }
+    }
+  }
+}
+
+/// An optimizer's op takes a variable and its slots in one form.
+void Survey::spread_resources() {
+  for (size_t known = 0; std::exchange(known, resources_.size()) != resources_.size();) {
+    for (const Node* node : needed_) {
+      std::vector<const graph::TensorState*> refs;
+      for (int i = 0, count = static_cast<int>(node->inputs.size()); i < count && node->regions.empty(); ++i) {
+        if (node->input(i).ref != nullptr && node->op->input(i, count).role == graph::Role::kVariable)
+          refs.push_back(node->input(i).ref);
+      }
+      if (std::ranges::any_of(refs, [&](const auto* ref) { return resources_.contains(ref); }))
+        resources_.insert(refs.begin(), refs.end());
     }
   }
 }

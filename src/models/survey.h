@@ -49,6 +49,7 @@ class Survey {
   void find_needed(const Tensors& results, bool all);
   void need(const graph::Node* node);
   void use(const Tensor& tensor, const graph::Region& where, bool is_saved = false);
+  void spread_resources();
   bool drop_imports_used_inside();
 
   const graph::Graph& graph_;

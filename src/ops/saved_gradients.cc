@@ -49,6 +49,46 @@ void add_taking(const char* name, bool pops) {
       .lower([pops](Lowering& l) { lower_taking(l, pops); });
 }
 
+/// A list of lists or of optional values is only ever a stack. It is a value, which changes in place if it is not
+/// shared.
+void lower_variant_stack(Lowering& l, bool pops) {
+  const ir::Type type = lower::type_of(l.builder, l.node.output(), {});
+  const Exprs operands = pops ? Exprs{l.raw(0)} : Exprs{l.raw(0), l.raw(1)};
+  l.outputs =
+      l.builder.call(l.node.op->name, Effect::kNone, operands, std::vector(pops ? 2 : 1, type), [pops](Call& call) {
+        Held::of(call.array(0));
+        auto stack = call.take(0).downcast<Held>();
+        if (stack->references() > 1) stack = make<Held>(*stack);
+        if (pops) {
+          if (stack->values.empty() || stack->values.back().dtype() != DType::kVariant)
+            fail(ErrorCode::kInvalidArgument, "Trying to pop from an empty list.");
+          call.set_object(1, stack->values.back().storage());
+          stack->values.pop_back();
+        } else {
+          stack->values.push_back(call.array(1));
+        }
+        call.set_object(0, std::move(stack));
+      });
+}
+
+void lower_variant_as(Lowering& l) {
+  const DType dtype = l.attr<DType>("dtype");
+  l.outputs = l.builder.call("variant_as", Effect::kNone, {l.raw(0)}, {lower::type_of(l.builder, l.node.output(), {})},
+                             [dtype, is_list = l.attr<bool>("is_list")](Call& call) {
+                               const auto* list = dynamic_cast<const TensorList*>(call.object(0));
+                               if (is_list && (list == nullptr || (dtype != boolean && list->dtype() != dtype)))
+                                 fail(ErrorCode::kInvalidArgument, "expected a list of {}", name_of(dtype));
+                               call.set_object(0, call.take(0));
+                             });
+}
+
+Arrays variant_zeros(const Arrays& inputs, const Attrs& /*attrs*/) {
+  const auto* list = dynamic_cast<const TensorList*>(inputs[0].storage().get());
+  if (list == nullptr) return inputs;
+  return {
+      {DType::kVariant, {}, make<TensorList>(list->dtype(), list->size(), Shape::unknown_rank(), TensorList::Rules{})}};
+}
+
 void change_list(Lowering& l, Expr operand, void (*change)(TensorList&, Call&)) {
   const ir::Type type = is_handle(operand.dtype()) ? join(l.raw(0).type(), operand.type()) : l.raw(0).type();
   l.outputs = l.builder.call(l.node.op->name, Effect::kNone, {l.raw(0), operand}, {type}, [change](Call& call) {
@@ -96,6 +136,25 @@ const Family kFamily([] {
   add_taking("StackPopV2", /*pops=*/true);
   op("OptionalFromValue").input_list("components", Role::kAny).outputs({{DType::kVariant, {}}}).computes(hold);
   add_taking("OptionalGetValue", /*pops=*/false);
+
+  op("VariantPush")
+      .input("stack", Role::kAny)
+      .input("top", Role::kAny)
+      .outputs({{DType::kVariant, {}}})
+      .lower([](Lowering& l) { lower_variant_stack(l, /*pops=*/false); });
+  op("VariantPop")
+      .input("stack", Role::kAny)
+      .outputs({{DType::kVariant, {}}, {DType::kVariant, {}}})
+      .lower([](Lowering& l) { lower_variant_stack(l, /*pops=*/true); });
+  op("VariantZerosLike").input("x", Role::kAny).outputs({{DType::kVariant, {}}}).computes(variant_zeros);
+  op("VariantAs")
+      .input("x", Role::kAny)
+      .output(DType::kVariant)
+      .infer([](Node& node) {
+        node.output().shape = {};
+        node.output().element_dtype = node.attrs.get<DType>("dtype");
+      })
+      .lower(lower_variant_as);
 
   op("TensorListResize")
       .input("list", Role::kList)

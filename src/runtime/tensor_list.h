@@ -42,6 +42,7 @@ class TensorList final : public RowStore {
   /// With `{}` for the index and for the size.
   static std::string index_message(Api api, bool writing, bool is_negative);
 
+  DType dtype() const { return dtype_; }
   int64_t size() const { return size_; }
   /// Writes each piece of `value`. Except under kV1, all the rows or runs replace the whole list.
   void write(const Cut& cut, const Array& value);

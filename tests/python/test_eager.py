@@ -45,7 +45,7 @@ def test_numbers_and_arrays_take_the_dtype_of_a_tensor():
         (lambda: tf.constant([[1], [2, 3]]), ValueError),
         (lambda: tf.constant(None), ValueError),
         (lambda: tf.constant([1, 2], shape=[3]), TypeError),
-        (lambda: tf.constant(1, tf.float16), tf.errors.UnimplementedError),
+        (lambda: tf.exp(tf.constant(1, tf.float16)), tf.errors.UnimplementedError),
         (lambda: tf.constant("a") * tf.constant("b"), tf.errors.UnimplementedError),
         (lambda: hash(tf.constant(1)), TypeError),
         (lambda: tf.constant([1]).assign([2]), AttributeError),

@@ -17,8 +17,9 @@ def log(v1, tmp_path):
 def test_the_log_holds_a_graph_whose_edges_all_exist(v1, log):
     version, graph, summary = v1.train.summary_iterator(log)
     assert (version.file_version, summary.step, summary.summary.value[0].simple_value) == ("brain.Event:2", 7, 0.5)
-    nodes = {node.name: node for node in v1.GraphDef.FromString(graph.graph_def).node}
-    assert list(nodes["while/cond/mul"].input) == ["while/Identity", "x"]
+    graph_def = v1.GraphDef.FromString(graph.graph_def)
+    nodes = {node.name: node for node in graph_def.node}
+    assert "while/cond/mul" in [node.name for function in graph_def.library.function for node in function.node_def]
     assert "^first" in nodes["while/While"].input
     assert nodes["x"].attr["shape"].shape.dim[0].size == -1
     assert all(edge.lstrip("^").partition(":")[0] in nodes for node in nodes.values() for edge in node.input)

@@ -31,7 +31,8 @@ def encode(value: Any) -> dict[str, Any]:
             "tensor_spec_value": {
                 "name": name,
                 "shape": protos.shape_message(value.shape),
-                "dtype": value.dtype.base_code,
+                # A table's handle is a resource in a file.
+                "dtype": (dtypes.resource if value.dtype is dtypes.variant else value.dtype).base_code,
             }
         }
     if isinstance(value, TensorShape):
