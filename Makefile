@@ -3,7 +3,7 @@
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 BIN := .venv/bin
-# A Python that has TensorFlow and JAX, for `make bench`.
+# A Python that has TensorFlow and JAX: tests exchange files with it, and benchmarks race it.
 PEERS ?= build/peers/bin/python
 CXX_FILES = $(shell find include src python/bindings tests examples bench -name '*.h' -o -name '*.cc')
 
@@ -26,7 +26,8 @@ build/build.ninja: .venv/.installed
 demo: all
 	$(BIN)/eddyflow run examples/recursive_autoencoder.py examples/sentences.txt
 
-test: all
+test: export TF_PYTHON = $(PEERS)
+test: all $(PEERS)
 	ctest --test-dir build --output-on-failure --no-tests=error
 	$(BIN)/pytest -q
 
@@ -36,7 +37,7 @@ upstream: all
 
 $(PEERS):
 	$(PYTHON) -m venv build/peers
-	build/peers/bin/pip install --quiet --disable-pip-version-check tensorflow-cpu jax
+	build/peers/bin/pip install --quiet --disable-pip-version-check tensorflow-cpu tensorboard jax
 
 # A figure that misses its aim does not stop the others.
 bench: export TF_PYTHON = $(PEERS)
@@ -52,6 +53,7 @@ bench: all $(PEERS)
 	$(BIN)/python bench/functions.py $(PEERS)
 	$(BIN)/python bench/features.py $(PEERS)
 	$(BIN)/python bench/products.py $(PEERS)
+	$(BIN)/python bench/files.py $(PEERS)
 
 lint: all
 	@tools/install-packages lint
@@ -69,4 +71,4 @@ format: .venv/.installed
 	$(BIN)/ruff format --quiet
 
 clean:
-	rm -rf build .venv python/eddyflow/*.so
+	rm -rf build dist .venv python/eddyflow/*.so

@@ -195,6 +195,11 @@ Model::Model(const std::string& path, const std::vector<std::string>& tags) : st
 }
 
 Model::Named Model::run(const Named& inputs, const std::string& signature) const {
+  for (const auto& [name, tensor] : state_->signature(signature).inputs) {
+    if (!inputs.contains(name) && !inputs.contains(tensor) &&
+        state_->input(name, signature).state()->node->op->name == "Placeholder")
+      fail(ErrorCode::kValue, "the model needs the input '{}'", name);
+  }
   return state_->run(state_->signature(signature).outputs, inputs, signature);
 }
 

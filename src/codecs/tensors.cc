@@ -118,7 +118,8 @@ std::optional<std::vector<uint64_t>> take_lengths(std::string_view& bytes, int64
   std::vector<uint64_t> lengths(count);
   uint64_t total = gap;
   for (uint64_t& length : lengths) {
-    if (!take_varint(bytes, length) || length > bytes.size() || (total += length) > bytes.size()) return std::nullopt;
+    if (!take_varint(bytes, length) || length > bytes.size() || total + length > bytes.size()) return std::nullopt;
+    total += length;
   }
   return total == bytes.size() ? std::optional(std::move(lengths)) : std::nullopt;
 }

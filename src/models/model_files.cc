@@ -27,7 +27,8 @@ std::set<std::string> as_set(const Strings& tags) {
 
 proto::MetaGraphDef read_saved_model(const std::string& folder, const std::optional<Tags>& tags) {
   fs::path path = fs::path(folder) / "saved_model.pb";
-  if (!models::exists(path) && !models::exists(path += "txt"))
+  if (!models::exists(path)) path += "txt";
+  if (!models::exists(path))
     fail(ErrorCode::kNotFound, "SavedModel file does not exist at: {}/{{saved_model.pbtxt|saved_model.pb}}", folder);
   proto::SavedModel model;
   codecs::read_message(path, model);

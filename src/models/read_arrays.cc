@@ -81,6 +81,8 @@ Tensor length(const Tensor& list) { return call_op("TensorArraySizeV3", {list});
 
 Tensor with_length(const Tensor& list, const Operand& size) { return call_op("TensorListResize", {list, size}); }
 
+bool is_computed(const Tensor& sizes) { return !sizes.state()->value && sizes.shape().rank() == 1; }
+
 Tensor item(const Tensor& list, const Operand& index, const Tensor& sizes) {
   if (!sizes.state()->value && sizes.shape() != Shape{}) return call_op("TensorArrayReadV3", {list, index, sizes});
   return call_op("TensorArrayReadV3", {list, index}, {{"element_shape", stated_shape(sizes)}});
@@ -157,9 +159,11 @@ void add_lists() {
              [](Reading& r) { return make_constant(Array::scalar(r.dtype("shape_type"), -1)); });
   add_reader("TensorListGetItem", [](Reading& r) { return item(r[0], r[1], r[2]); });
   add_reader("TensorListStack", [](Reading& r) {
+    if (is_computed(r[1])) return call_op("TensorListGather", {r[0], call_op("Range", {0, length(r[0]), 1}), r[1]});
     return call_op("TensorArrayGatherV3", {r[0]}, {{"element_shape", stated_shape(r[1])}});
   });
   add_reader("TensorListGather", [](Reading& r) {
+    if (is_computed(r[2])) return call_op("TensorListGather", r.operands());
     return call_op("TensorArrayGatherV3", {r[0], r[1]}, {{"element_shape", stated_shape(r[2])}});
   });
   add_readers("TensorListConcatV2", [](Reading& r) { return call_op_all("TensorArrayConcatV3", {r[0]}); });

@@ -192,8 +192,8 @@ class Builder {
       for (const int producer : producers(node)) is_needed[producer] |= !is_gate || producer != vertex.inputs[1].node;
     };
     std::ranges::for_each(users, visit);
-    for (auto node = of_test.rbegin(); node != of_test.rend(); ++node) {
-      if (is_needed[*node]) visit(*node);
+    for (const int node : Nodes(of_test.rbegin(), of_test.rend())) {
+      if (is_needed[node]) visit(node);
     }
     return those(of_test, [&](int node) { return is_needed[node]; });
   }

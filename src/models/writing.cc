@@ -26,6 +26,14 @@ Value with_batch_coordinates(const Writing& w, const Value& indices, int64_t bat
   return w("ConcatV2", {w("Reshape", {leading, w.join({outer, w.vector({batch_dims})})}), indices, -1});
 }
 
+/// Of equal indices only the last gets its value, and the others zeros.
+Value gather_last(const Writing& w) {
+  const Value all = w("GatherNd", w.terms());
+  const Value places = w("Reshape", {w.range(w("Size", {all})), w.shape(all)});
+  const Value last = w("GatherNd", {w("TensorScatterUpdate", {w("Fill", {w.shape(w[0]), 0}), w[1], places}), w[1]});
+  return w("Select", {w("Equal", {last, places}), all, w("ZerosLike", {all})});
+}
+
 /// A function's random op has its stream as an input. In a file, the op has the stream's seeds.
 graph::Attrs take_seeds(Writing& w) {
   const bool has_stream = w.node.op->inputs.back().name == "stream" && w.node.inputs.size() == w.node.op->inputs.size();
@@ -143,10 +151,8 @@ Values write_op(Writing& w) {
     w.inputs[1] = with_batch_coordinates(w, w[1], std::get<int64_t>(*batch_dims));
   const bool wants_ref = !op.inputs.empty() && op.inputs[0].name == "ref";
   const bool is_resource = wants_ref && w[0].dtype == DType::kResource;
-  return w.like_node(op.name == "GatherNdLast" ? "GatherNd"
-                     : is_resource             ? resource_form(op.name)
-                                               : op.name,
-                     w.terms());
+  if (op.name == "GatherNdLast") return {gather_last(w)};
+  return w.like_node(is_resource ? resource_form(op.name) : op.name, w.terms());
 }
 
 }  // namespace eddyflow::models

@@ -150,12 +150,17 @@ bool try_read(Object& list, int64_t index, const Dims& dims, std::byte* elements
   return static_cast<TensorList&>(list).try_read(index, dims, elements);
 }
 
+/// The shape of what was never written, as a call's last operand gives it.
+Shape hint_in(Call& call) {
+  const std::span<const int64_t> sizes = call.view(2).elements<int64_t>();
+  return Shape(std::vector(sizes.begin(), sizes.end()));
+}
+
 void lower_read(Lowering& l) {
   const ir::Type type = tensor_type(l, element_shape(l));
   if (l.input_count() == 3) {
     const auto read_with_hint = [](Call& call) {
-      const std::span<const int64_t> sizes = call.view(2).elements<int64_t>();
-      call.set(0, call.as<TensorList>(0).read(call.integer(1), Shape(std::vector(sizes.begin(), sizes.end()))));
+      call.set(0, call.as<TensorList>(0).read(call.integer(1), hint_in(call)));
     };
     l.outputs = l.builder.call("read_list", Effect::kOrdered, {l.raw(0), l.index(1), cast(l.flat(2), int64)}, {type},
                                read_with_hint);
@@ -187,7 +192,7 @@ void take_gradient(Backprop& b) {
 
 void describe_gathered(Node& node) {
   int64_t rows = node.attrs.get<int64_t>("size");
-  if (node.inputs.size() == 2) {
+  if (node.inputs.size() > 1) {
     const Shape indices = node.inputs[1].shape();
     rows = indices.rank() == 1 ? indices[0] : kUnknown;
   }
@@ -200,6 +205,13 @@ void lower_gather(Lowering& l) {
   const Expr indices = cut_numbers(l, kind);
   ir::Type type = tensor_type(l, with_rows(l.attr<int64_t>("size"), shape));
   if (kind == Cut::kChosenRows && !type.boxed) type.dims[0] = indices.dim(0).value();
+  if (l.input_count() == 3) {
+    l.outputs = l.builder.call(
+        "gather_list", Effect::kOrdered, {l.raw(0), indices, cast(l.flat(2), int64)}, {type}, [](Call& call) {
+          call.set(0, call.as<TensorList>(0).gather(call.view(1).elements<int64_t>(), hint_in(call)));
+        });
+    return;
+  }
   l.outputs =
       l.builder.call(TensorList::kStackCall, Effect::kOrdered, {l.raw(0), indices}, {type}, [kind, shape](Call& call) {
         auto& list = call.as<TensorList>(0);
@@ -295,12 +307,11 @@ const Family kFamily([] {
       .lower(lower_read)
       .gradient([](Backprop& b) { b.set(0, spread_gradient(b.input(0), Cut::kWhole, b.input(1), b.upstream())); });
   reading("TensorArrayTake", {DType::kVariant}).input("index", Role::kIndex).lower(lower_take).gradient(take_gradient);
-  reading("TensorArrayGatherV3")
-      .optional_input("indices", Role::kIndex)
-      .attr("size", kUnknown)
-      .infer(describe_gathered)
-      .lower(lower_gather)
-      .gradient(gather_gradient);
+  const auto add_gather = [](Record record) {
+    record.attr("size", kUnknown).infer(describe_gathered).lower(lower_gather).gradient(gather_gradient);
+  };
+  add_gather(reading("TensorArrayGatherV3").optional_input("indices", Role::kIndex));
+  add_gather(reading("TensorListGather").input("indices", Role::kIndex).input("shape_if_unwritten", Role::kIndex));
   reading("TensorArrayConcatV3", {int64})
       .infer([](Node& node) {
         node.output(0).shape = with_length(kUnknown, declared_shape(node));

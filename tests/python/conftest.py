@@ -1,3 +1,7 @@
+import os
+import sys
+from pathlib import Path
+
 import eddyflow as tf
 import pytest
 from eddyflow._src import behavior
@@ -25,3 +29,15 @@ def v1(tier):
 @pytest.fixture
 def session(v1):
     return v1.Session()
+
+
+@pytest.fixture(scope="session")
+def engines():
+    """Gives the command that runs a script on an engine. `make test` sets TF_PYTHON to a Python with TensorFlow."""
+
+    def command(name):
+        if name == "eddyflow":
+            return [Path(sys.executable).with_name("eddyflow"), "run", "--api", "2"]
+        return [os.environ.get("TF_PYTHON") or pytest.skip("TF_PYTHON is not set")]
+
+    return command

@@ -1,10 +1,8 @@
-"""Files go from each engine to the other. `TF_PYTHON` names a Python that has TensorFlow; `make test` sets it."""
+"""Files go from each engine to the other."""
 
-import os
 import pickle
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,19 +10,13 @@ import pytest
 
 PROGRAMS = Path(__file__).with_name("exchanges.py")
 CASES = re.findall(r"^(?:def )?write_(\w+)", PROGRAMS.read_text(), re.MULTILINE)
-ENGINES = {
-    "eddyflow": [Path(sys.executable).with_name("eddyflow"), "run", "--api", "2"],
-    "tensorflow": [os.environ.get("TF_PYTHON")],
-}
 
 
 @pytest.fixture(scope="module", params=["eddyflow-eddyflow", "eddyflow-tensorflow", "tensorflow-eddyflow"])
-def outcomes(request, tmp_path_factory):
-    if "tensorflow" in request.param and "TF_PYTHON" not in os.environ:
-        pytest.skip("TF_PYTHON is not set")
+def outcomes(request, engines, tmp_path_factory):
     root = tmp_path_factory.mktemp(request.param)
     for step, engine in zip(("write", "read"), request.param.split("-"), strict=True):
-        subprocess.run([*ENGINES[engine], PROGRAMS, step, root], check=True)
+        subprocess.run([*engines(engine), PROGRAMS, step, root], check=True)
     return [pickle.loads((root / f"{step}.pickle").read_bytes()) for step in ("write", "read")]
 
 

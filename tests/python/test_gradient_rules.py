@@ -109,7 +109,9 @@ RULES = {
     "reshapes": unary(lambda x: [tf.reshape(x, [2, 6]), tf.squeeze(tf.expand_dims(x, 1)), tf.broadcast_to(x, CUBE)]),
     "rearranging": unary(lambda x: [tf.transpose(x), tf.reverse(x, [1]), tf.tile(x, [2, 1])]),
     "mirrors": unary(lambda x: [tf.pad(x, [[1, 0], [1, 2]], mode) ** 2 for mode in ("REFLECT", "SYMMETRIC")]),
-    "reordering": unary(lambda x: [tf.reverse_sequence(x, [2, 3], 1), tf.dynamic_stitch([[0, 2], [1, 2]], [x, x * x])]),
+    "reordering": unary(
+        lambda x: [tf.reverse_sequence(x, [2, 4, 0], 1), tf.dynamic_stitch([[0, 2, 3], [1, 5, 4]], [x, x * x])]
+    ),
     "padding": unary(lambda x: [tf.pad(x, [[1, 0], [0, 2]]), tf.pad(x, [[1, 0], [0, 2]], constant_values=x[0, 0])]),
     "joining": binary(lambda x, y: [tf.concat([x, y[None]], 0), tf.stack([y, x[0]], 1)]),
     "splitting": unary(lambda x: [tf.split(x, 2, 1), tf.split(x, [1, 2]), tf.unstack(x)[1:]]),
@@ -222,6 +224,6 @@ def test_the_rules_of_eager_mode():
 
 def test_the_table_has_every_rule():
     reached = set().union(*(Derivatives(row).types for row in RULES.values()))
-    # A graph shows a ref's read as an Identity. Only an import builds a RefOfHandle.
-    reached |= OF_EAGER_MODE | REFUSING | {"RefIdentity", "RefOfHandle"}
+    # A graph shows a ref's read as an Identity. Only an import builds the other two.
+    reached |= OF_EAGER_MODE | REFUSING | {"RefIdentity", "RefOfHandle", "TensorListGather"}
     assert {op.name for op in _core.all_ops() if op.has_gradient} <= reached

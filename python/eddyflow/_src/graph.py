@@ -198,11 +198,11 @@ class Graph(_core.Graph):
         return overriding(self, op_type_map)
 
     def as_graph_def(self, from_version: int | None = None, add_shapes: bool = False) -> Any:
-        from eddyflow._src import protos
+        from eddyflow._src.protos import GraphDef
 
         export = _core.Export()
         export.add_graph(self, add_shapes)
-        return protos.GraphDef.FromString(export.bytes())
+        return GraphDef.FromString(export.bytes())
 
     def get_all_collection_keys(self) -> list[str]:
         return [key for key in self._collections if isinstance(key, str)]

@@ -27,6 +27,11 @@ class Tensor(_core.Tensor, Operators):
 
     graph: Graph
 
+    if TYPE_CHECKING:
+        # Only a graph's tensors have one.
+        @property
+        def name(self) -> str: ...
+
     @property
     def dtype(self) -> DType:
         return dtypes.BY_CODE[self._dtype_code]

@@ -55,8 +55,10 @@ def build_signature_def(inputs: Any = None, outputs: Any = None, method_name: st
 
 
 def _signature(method: str, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Any:
-    infos = ({key: build_tensor_info(x) for key, x in each.items() if x is not None} for each in (inputs, outputs))
-    return build_signature_def(*infos, method_name=method)
+    taken, given = (
+        {key: build_tensor_info(x) for key, x in each.items() if x is not None} for each in (inputs, outputs)
+    )
+    return build_signature_def(taken, given, method)
 
 
 def predict_signature_def(inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Any:

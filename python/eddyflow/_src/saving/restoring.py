@@ -16,7 +16,7 @@ from eddyflow._src.tables import Resource
 from eddyflow._src.tracking import Awaited, AwaitingDict, AwaitingList, Trackable
 from eddyflow._src.variables import Variable
 
-_AWAITING = {list: AwaitingList, dict: AwaitingDict}
+_AWAITING: dict[type, type] = {list: AwaitingList, dict: AwaitingDict}
 
 
 def _awaited(holder: Any) -> Awaited:
@@ -47,6 +47,13 @@ class Status:
 
     def _restore(self, entries: list[files.Entry]) -> None:
         assert self._reader is not None
+        for key, part, variable in entries:
+            dims = self._reader._entries[key][1] if self._reader.has_tensor(key) and not part else None
+            if dims is not None and not variable.shape.is_compatible_with(dims):
+                raise ValueError(
+                    f"Received incompatible tensor with shape {tuple(dims)} when attempting to restore variable "
+                    f"with shape {variable.shape} and name {key}."
+                )
         self._reader._restore([entry for entry in entries if entry[2].graph is None], None)
         self._entries.update({id(entry[2]): entry for entry in entries})
 

@@ -150,8 +150,8 @@ class _Model:
             if id(tensor) not in self.owners and (tensor.dtype is dtypes.variant or "variable" in vars(tensor)):
                 what = vars(tensor).get("variable", lambda: "a table")()
                 raise AssertionError(
-                    f"Tried to export a function which references an 'untracked' resource: {getattr(what, 'name', what)}. "
-                    "Assign it to an attribute of the object that is saved."
+                    "Tried to export a function which references an 'untracked' resource: "
+                    f"{getattr(what, 'name', what)}. Assign it to an attribute of the object that is saved."
                 )
         return [tensor for tensor in trace.captured_inputs if id(tensor) in self.owners]
 

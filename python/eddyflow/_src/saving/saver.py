@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -50,7 +51,7 @@ def _entries(var_list: Any) -> list[files.Entry]:
         unique = {id(part): part for value in nest.flatten(list(var_list)) for part in files.parts_of(value)}
         pairs = [(files.key_of(part), part) for part in unique.values()]
     entries = sorted(((key, files.part_of(part), part) for key, part in pairs), key=lambda entry: entry[:2])
-    for (key, part, _), following in zip(entries, entries[1:], strict=False):
+    for (key, part, _), following in itertools.pairwise(entries):
         if (key, part) == following[:2]:
             raise ValueError(f"At least two variables have the same name: {key}")
     return entries
