@@ -42,6 +42,9 @@ def time_checkpoint(tf: Any, count: int) -> list[float]:
     tf.Variable(tf.ones([1]))
     before = peak_bytes()
     checkpoint = tf.train.Checkpoint(values=[tf.Variable(tf.ones([SIZE // 4 // count])) for _ in range(count)])
+    # The first round is not counted: a virtual machine is slow to hand out pages that it has not used of late.
+    with tempfile.TemporaryDirectory() as folder:
+        median_seconds(lambda turn: checkpoint.write(f"{folder}/{turn}"))
     with tempfile.TemporaryDirectory() as folder:
         save = median_seconds(lambda turn: checkpoint.write(f"{folder}/{turn}"))
         restore = median_seconds(lambda turn: checkpoint.read(f"{folder}/{turn}"))
@@ -78,7 +81,7 @@ def compare(eddyflow: list[str], peer: str) -> None:
         engines = [*eddyflow, "run", "--api", "2"], [peer]
         ours, theirs = (json.loads(output(*engine, __file__, "--checkpoint", str(count))) for engine in engines)
         for what, a, b in zip(("save, s", "restore, s", "memory, GB"), ours, theirs, strict=True):
-            print(f"| {count:,} variables: {what} | {a:.2f} | {b:.2f} |")
+            print(f"| 1 GB in {count:,}: {what} | {a:.2f} | {b:.2f} |")
     with tempfile.TemporaryDirectory() as folder:
         output(peer, __file__, "--save", folder)
         np.save(x := f"{folder}/x.npy", np.ones([20, 1, 64], np.float32))

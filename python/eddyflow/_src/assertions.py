@@ -175,7 +175,7 @@ def add_check_numerics_ops() -> Operation | None:
                 raise ValueError(
                     "add_check_numerics_ops() cannot reach into a loop or branch. Use check_numerics there."
                 )
-            checks.append(check_numerics(output, output.name))  # type: ignore[attr-defined]
+            checks.append(check_numerics(output, output.name))
     return group(*checks)
 
 

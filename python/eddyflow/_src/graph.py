@@ -198,11 +198,12 @@ class Graph(_core.Graph):
         return overriding(self, op_type_map)
 
     def as_graph_def(self, from_version: int | None = None, add_shapes: bool = False) -> Any:
-        from eddyflow._src.protos import GraphDef
+        from eddyflow._src import protos
 
         export = _core.Export()
         export.add_graph(self, add_shapes)
-        return GraphDef.FromString(export.bytes())
+        message: Any = protos.GraphDef
+        return message.FromString(export.bytes())
 
     def get_all_collection_keys(self) -> list[str]:
         return [key for key in self._collections if isinstance(key, str)]

@@ -22,7 +22,7 @@ class Asset(Trackable, Convertible):
 
     def __init__(self, path: Any) -> None:
         with init_scope():
-            self.asset_path: Any = convert_to_tensor(path if is_tensor(path) else os.fsencode(path), name="asset_path")
+            self.asset_path = convert_to_tensor(path if is_tensor(path) else os.fsencode(path), name="asset_path")
 
     def _to_tensor(self) -> Tensor:
         return self.asset_path

@@ -8,6 +8,8 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from eddyflow import _core
 from eddyflow._src import dtypes, logs, nest, protos
 from eddyflow._src.control_flow import group
@@ -288,7 +290,7 @@ def save(obj: Any, export_dir: Any, signatures: Any = None, options: Any = None)
     builder.refuse_unwritten(model.export.unwritten)
     state = ObjectGraph(obj)
     model.add_session_graph(
-        state, [builder.copy_asset(os.fsdecode(each.asset_path.numpy()), folder) for each in model.assets]
+        state, [builder.copy_asset(os.fsdecode(np.asarray(each.asset_path).item()), folder) for each in model.assets]
     )
     model.meta.graph_def.ParseFromString(model.export.bytes())
     state.write(os.path.join(folder, "variables", "variables"))
