@@ -46,6 +46,14 @@ Tensors loose_predecessors(const Node& node, Paths paths) {
   return used;
 }
 
+/// Whether it takes a value that a gradient in an imported graph has put aside. No edge leads back to that value.
+bool takes_kept_value(const Node& node) {
+  const std::string& op =
+      node.is_imported && node.attrs.find("op") != nullptr ? node.attrs.get<std::string>("op") : node.op->name;
+  return op == "StackPopV2" || op == "OptionalGetValue" || op == "VariantAs" ||
+         (op == "TensorArrayGradV3" && node.is_imported);
+}
+
 /// The tensors that a gradient passes on to from `tensor`, an output of `node`.
 Tensors predecessors(const TensorState& tensor, const Node& node) {
   if (const auto index = graph::param_index(tensor)) {
@@ -71,6 +79,10 @@ Activity::Activity(const Request& request, Producer producer, Paths paths) {
     pending.pop_back();
     const Node* node = producer(*tensor);
     if (node == nullptr) continue;
+    if (takes_kept_value(*node))
+      fail(ErrorCode::kUnimplemented,
+           "differentiating a gradient that came with an imported graph is not implemented; build it anew from the "
+           "graph's forward ops");
     Tensors inputs = predecessors(*tensor, *node);
     if (paths != Paths::kExact) std::ranges::copy(loose_predecessors(*node, paths), std::back_inserter(inputs));
     for (const Tensor& input : inputs) {

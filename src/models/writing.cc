@@ -63,9 +63,8 @@ Values write_print(Writing& w) {
 
 const ops::Family kFamily([] {
   add_writer("Exit Merge Barrier RefIdentity", [](Writing& w) { return w("Identity", {w[0]}); });
-  add_writers("IdentityN", [](Writing& w) {
-    return w.sheet.add("IdentityN", {w.inputs.begin(), w.inputs.begin() + w.attr<int64_t>("N")});
-  });
+  // With all its inputs, so that a gradient taken from the file meets the custom one that is not there.
+  add_writers("IdentityN", [](Writing& w) { return w.sheet.add("IdentityN", w.terms()); });
   add_writers("VarHandleOp HashTableV2 MutableHashTableV2",
               [](Writing& w) { return w.like_node(w.node.op->name, {}, {{"shared_name", w.node.name}}); });
   add_writer("RequireInitialized", [](Writing& w) {

@@ -1,6 +1,6 @@
 // What the gradients that TensorFlow has written into a graph are made of, and Eddyflow's own are not.
 
-#include "ops/record.h"
+#include "ops/tensor_array.h"
 #include "runtime/tensor_list.h"
 
 namespace eddyflow::ops {
@@ -163,6 +163,12 @@ const Family kFamily([] {
       .infer(describe_as_input)
       .lower([](Lowering& l) {
         change_list(l, l.index(1), [](TensorList& list, Call& call) { list.truncate(call.integer(1)); });
+      })
+      .gradient([](Backprop& b) {
+        const Tensor before = call_op("TensorArraySizeV3", {b.input(0)});
+        const Tensor after = cast(b.input(1), int32);
+        b.set(0, erased_gradient(b.take_upstream(),
+                                 call_op("Range", {minimum(before, after), maximum(before, after), 1})));
       });
   op("TensorListAdd")
       .input("x", Role::kList)
@@ -171,6 +177,10 @@ const Family kFamily([] {
       .infer(describe_as_input)
       .lower([](Lowering& l) {
         change_list(l, l.raw(1), [](TensorList& list, Call& call) { list.add(call.as<TensorList>(1)); });
+      })
+      .gradient([](Backprop& b) {
+        b.set(0, b.upstream());
+        b.set(1, b.upstream());
       });
 
   constexpr graph::DTypeSet kSizes = graph::bit(int32) | graph::bit(int64);

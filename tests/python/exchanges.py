@@ -227,6 +227,32 @@ def read_saved_model(path):
     return [net.signatures["serving_default"](x=tf.constant(X))["y"], *_use(net)]
 
 
+def _slopes(root):
+    x = tf.constant(X[0])
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = root.powers(x)
+    return [y, tape.gradient(y, x)]
+
+
+def write_growing_array(path):
+    def powers(x):
+        array, y = tf.TensorArray(tf.float32, 0, dynamic_size=True), x
+        for i in tf.range(4):
+            y *= x
+            array = array.write(i, y)
+        return array.stack()
+
+    root = tf.Module()
+    root.powers = tf.function(powers, input_signature=[tf.TensorSpec([None])])
+    tf.saved_model.save(root, path)
+    return _slopes(root)
+
+
+def read_growing_array(path):
+    return _slopes(tf.saved_model.load(path))
+
+
 def write_saved_model_for_sessions(path):
     return write_saved_model(path)[:1]
 

@@ -150,6 +150,7 @@ RULES = {
 }
 #: No graph holds these, so test_the_rules_of_eager_mode checks them.
 OF_EAGER_MODE = {"StatefulPartitionedCall", "Snapshot", "TensorArrayCopy", "TensorArrayTake"}
+OF_IMPORTS = {"RefOfHandle", "TensorListAdd", "TensorListGather", "TensorListResize"}
 #: Their rules only say that they are not implemented.
 REFUSING = {"RandomGamma", "StatelessRandomGammaV2"}
 
@@ -224,6 +225,6 @@ def test_the_rules_of_eager_mode():
 
 def test_the_table_has_every_rule():
     reached = set().union(*(Derivatives(row).types for row in RULES.values()))
-    # A graph shows a ref's read as an Identity. Only an import builds the other two.
-    reached |= OF_EAGER_MODE | REFUSING | {"RefIdentity", "RefOfHandle", "TensorListGather"}
+    # A graph shows a ref's read as an Identity.
+    reached |= OF_EAGER_MODE | OF_IMPORTS | REFUSING | {"RefIdentity"}
     assert {op.name for op in _core.all_ops() if op.has_gradient} <= reached

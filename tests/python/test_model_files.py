@@ -56,6 +56,15 @@ def test_an_imported_frame_is_a_loop_with_a_gradient(v1, session, order):
     assert session.run([y, tf.gradients(y, x)[0]], {x: 3}) == [3**5, 5 * 3**4]
 
 
+def test_an_imported_gradient_is_not_differentiated_wrongly(v1):
+    with tf.Graph().as_default() as graph:
+        x = v1.placeholder(tf.float32, [], "x")
+        tf.identity(tf.gradients(v1.while_loop(lambda y: y < 9, lambda y: y * x, [x]), x)[0], "slope")
+    slope, x = tf.import_graph_def(graph.as_graph_def(), return_elements=["slope:0", "x:0"])
+    with pytest.raises(tf.errors.UnimplementedError, match="imported graph"):
+        tf.gradients(slope, x)
+
+
 def test_unknown_ops_are_listed_at_once_and_only_if_reached(session):
     load(X, node("a", "Odd", "x"), node("b", "Odder", "a"), node("c", "Neg", "b"), node("fine", "Neg", "x"))
     assert session.run("fine:0", {"x:0": 2}) == -2
@@ -137,6 +146,15 @@ def test_what_cannot_be_written_is_named_and_nothing_is_saved(tmp_path):
     with pytest.raises(NotImplementedError, match="PyFunc"):
         tf.saved_model.save(root, tmp_path / "m")
     assert not (tmp_path / "m").exists()
+
+
+def test_a_custom_gradient_that_was_lost_is_not_silently_another(tmp_path):
+    root = tf.Module()
+    root.f = tf.function(tf.custom_gradient(lambda x: (x * 2, lambda g: g * 7)), input_signature=[tf.TensorSpec([])])
+    tf.saved_model.save(root, tmp_path)
+    x = tf.Variable(1.0)
+    with pytest.raises(tf.errors.UnimplementedError, match="custom gradient"), tf.GradientTape() as tape:
+        tape.gradient(tf.saved_model.load(tmp_path).f(x), x)
 
 
 def test_show(model, tmp_path):

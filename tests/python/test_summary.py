@@ -36,3 +36,19 @@ def test_a_damaged_record_is_reported(v1, log):
     log.write_bytes(data)
     with pytest.raises(tf.errors.DataLossError, match="corrupted"):
         list(v1.train.summary_iterator(log))
+
+
+def test_a_trace_shows_the_functions_that_ran(tmp_path):
+    scale = tf.Variable(2.0)
+
+    @tf.function
+    def step(x):
+        return tf.tanh(x * scale)
+
+    step(tf.ones([2]))
+    tf.summary.trace_on()
+    step(tf.ones([2]))
+    with tf.summary.create_file_writer(tmp_path).as_default():
+        tf.summary.trace_export("model", step=0)
+    _, event = tf.compat.v1.train.summary_iterator(next(tmp_path.iterdir()))
+    assert "model/step/Tanh" in [node.name for node in tf.compat.v1.GraphDef.FromString(event.graph_def).node]

@@ -339,7 +339,7 @@ _ROWS: list[tuple[tuple[int, ...], tuple[str, ...], str, str]] = [
     (V1, ("summary",), "summary", "FileWriter histogram image merge merge_all scalar tensor_summary text"),
     (V1, ("train",), "summary", "summary_iterator"),
     (V2, ("summary",), "summary_v2", """SummaryWriter create_file_writer create_noop_writer flush graph histogram image
-        record_if scalar should_record_summaries text write"""),
+        record_if scalar should_record_summaries text trace_export trace_off trace_on write"""),
     (V2, ("summary.experimental",), "summary_v2", "get_step set_step"),
 ]  # fmt: skip
 

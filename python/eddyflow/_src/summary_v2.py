@@ -9,11 +9,12 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 from eddyflow import _core
-from eddyflow._src import dtypes, protos
+from eddyflow._src import dtypes, protos, tracing
 from eddyflow._src.branches import cond
-from eddyflow._src.graph import assigned
+from eddyflow._src.graph import Graph, assigned, using
 from eddyflow._src.math_ops import cast
 from eddyflow._src.raw import ops
+from eddyflow._src.saving.graph_defs import import_graph_def
 from eddyflow._src.scopes import control_dependencies, current_name_scope
 from eddyflow._src.summary import graph_event, open_log
 from eddyflow._src.tensor import Tensor, constant, convert_to_tensor, is_tensor
@@ -176,3 +177,24 @@ def graph(graph_data: Any) -> bool:
     assert _state.writer is not None and _state.writer._log is not None
     _state.writer._log.add(graph_event(graph_data).SerializeToString())
     return True
+
+
+def trace_on(graph: bool = True, profiler: bool = False, profiler_outdir: Any = None) -> None:
+    if profiler:
+        raise NotImplementedError("trace_on: `profiler` is not implemented")
+    tracing.called = {}
+
+
+def trace_off() -> None:
+    tracing.called = None
+
+
+def trace_export(name: str, step: Any = None, profiler_outdir: Any = None) -> None:
+    """Writes one graph of the functions that have run since `trace_on`, each under its name."""
+    if tracing.called is None:
+        raise ValueError("Must enable trace before export through tf.summary.trace_on.")
+    called, tracing.called = tracing.called, None
+    with using(whole := Graph()):
+        for trace in called:
+            import_graph_def(trace._graph.as_graph_def(), name=f"{name}/{trace._graph.name}")
+    graph(whole)

@@ -86,6 +86,10 @@ def _type_text(value: Any) -> str:
     return repr(spec) if isinstance(spec, _SPECS) or is_tensor(spec) else f"Literal[{spec!r}]"
 
 
+#: The traces that have run since `tf.summary.trace_on`, in order.
+called: dict[ConcreteFunction, None] | None = None
+
+
 class ConcreteFunction:
     """One trace of a function. `arguments` has a spec for each tensor, and `values` those tensors if they exist."""
 
@@ -234,6 +238,8 @@ class ConcreteFunction:
         return f"<ConcreteFunction {self.pretty_printed_signature(verbose=False)} at 0x{id(self):X}>"
 
     def _run(self, values: Sequence[Tensor]) -> Any:
+        if called is not None and _core.current_graph() is None:
+            called[self] = None
         results = self._trace(values)
         if not results and (graph := _core.current_graph()) is not None and not graph.building_function:
             # A session needs something to run, and the call's op was the last to be finished.

@@ -150,7 +150,9 @@ class _Loader:
         def by_name(*args: Tensor, **inputs: Tensor) -> Any:
             return call(**dict(zip(keywords, args, strict=False)), **inputs)
 
-        return ConcreteFunction(by_name, "signature_wrapper", signature.bind(**named), None, may_make_variables=False)
+        trace = ConcreteFunction(by_name, "signature_wrapper", signature.bind(**named), None, may_make_variables=False)
+        trace.structured_outputs = structures.decode(self._saved.concrete_functions[name].output_signature)
+        return trace
 
     def _make(self, node: Any) -> Any:
         names = [child.local_name for child in node.children]
