@@ -12,7 +12,7 @@ from eddyflow import _core
 from eddyflow._src import protos
 from eddyflow._src.errors import either
 from eddyflow._src.graph import GraphKeys, get_default_graph, using
-from eddyflow._src.saving.graph_defs import extract_sub_graph, renamed
+from eddyflow._src.saving.graph_defs import extract_sub_graph, node_of, renamed
 from eddyflow._src.saving.meta_graphs import export_meta_graph
 from eddyflow._src.saving.saver import Saver, import_with_saver
 from eddyflow._src.sparse import SparseTensor
@@ -131,9 +131,7 @@ class SavedModelBuilder:
         add_signatures(
             meta, tags, signature_def_map or {}, either("main_op", main_op, "legacy_init_op", legacy_init_op)
         )
-        outputs = (
-            info.name.partition(":")[0] for each in meta.signature_def.values() for info in each.outputs.values()
-        )
+        outputs = (node_of(info.name) for each in meta.signature_def.values() for info in each.outputs.values())
         needed = extract_sub_graph(meta.graph_def, filter(None, outputs)).node
         refuse_unwritten(node.attr["_eddyflow_op"].s.decode() for node in needed if "_eddyflow_op" in node.attr)
         for tensor in assets_collection or ():
@@ -197,6 +195,6 @@ def load(
     if saver is not None and checkpoint:
         saver.restore(sess, checkpoint)
     if init_op:
-        target = renamed(names, init_op.partition(":")[0])
+        target = renamed(names, node_of(init_op))
         sess.run(target, {renamed(names, name): os.fsencode(path) for name, path in assets.items()})
     return meta

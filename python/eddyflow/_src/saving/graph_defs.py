@@ -13,6 +13,11 @@ from eddyflow._src.tensor import constant, convert_to_tensor
 VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 
 
+def node_of(name: str) -> str:
+    """The node in `node` or `node:1`."""
+    return name.partition(":")[0]
+
+
 def renamed(names: Mapping[str, str], name: str) -> str:
     """The name that an imported node, or one of its tensors, now has."""
     node, colon, index = name.partition(":")

@@ -12,15 +12,18 @@ from eddyflow._src import dtypes, nest, protos
 from eddyflow._src.graph import Graph, GraphKeys, Operation, get_default_graph, using
 from eddyflow._src.raw import ops
 from eddyflow._src.saving import builder
-from eddyflow._src.saving.graph_defs import VARIABLE_OPS, extract_sub_graph, import_graph_def, import_nodes, renamed
+from eddyflow._src.saving.graph_defs import (
+    VARIABLE_OPS,
+    extract_sub_graph,
+    import_graph_def,
+    import_nodes,
+    node_of,
+    renamed,
+)
 from eddyflow._src.shapes import TensorShape
 from eddyflow._src.tensor import Tensor, TensorSpec, constant
 from eddyflow._src.tracing import ConcreteFunction
 from eddyflow._src.variables import Variable, variable_around
-
-
-def _node_of(name: str) -> str:
-    return name.partition(":")[0]
 
 
 class _GraphModel:
@@ -51,9 +54,9 @@ class _GraphModel:
     def function(self, feeds: Mapping[str, str], fetches: Any) -> ConcreteFunction:
         """From the tensors that `feeds` gives keywords for, to a nest of tensors and ops, all by name."""
         names = [*nest.flatten(fetches), *feeds.values()]
-        part = extract_sub_graph(self._graph_def, map(_node_of, names))
+        part = extract_sub_graph(self._graph_def, map(node_of, names))
         nodes = {node.name for node in part.node}
-        shared = {name: value for name, value in self._shared.items() if _node_of(name) in nodes}
+        shared = {name: value for name, value in self._shared.items() if node_of(name) in nodes}
 
         def pruned(*args: Tensor, **kwargs: Tensor) -> Any:
             graph = get_default_graph()
@@ -99,7 +102,7 @@ def load_graph_model(root: Any, meta: Any, checkpoint: str, init_op: str, assets
             constant(os.fsencode(checkpoint))
         )
     if init_op:
-        model.prune([], _node_of(init_op))()
+        model.prune([], node_of(init_op))()
     root.variables, root.graph, root.prune = model.variables, model.graph, model.prune
     root.signatures = {
         key: model.function(_names(signature.inputs), _names(signature.outputs))

@@ -9,7 +9,7 @@ from eddyflow._api.names import VERSIONS
 from eddyflow._src import logs, protos
 from eddyflow._src.errors import reject
 from eddyflow._src.graph import Graph, GraphKeys, Operation, get_default_graph
-from eddyflow._src.saving.graph_defs import import_nodes, renamed
+from eddyflow._src.saving.graph_defs import import_nodes, node_of, renamed
 from eddyflow._src.tensor import Tensor
 from eddyflow._src.variables import Variable, variable_around
 
@@ -51,7 +51,7 @@ def _collection_def(key: str, items: list[Any], op_types: Mapping[str, str]) -> 
         return {"bytes_list": {"value": [_variable_def(item, op_types).SerializeToString() for item in items]}}
     if all(isinstance(item, (Variable, Tensor, Operation)) for item in items):
         # What lies inside a loop or a branch has no name in the file's graph.
-        return {"node_list": {"value": [item.name for item in items if item.name.partition(":")[0] in op_types]}}
+        return {"node_list": {"value": [item.name for item in items if node_of(item.name) in op_types]}}
     if all(isinstance(item, (str, bytes)) for item in items):
         return {"bytes_list": {"value": [item.encode() if isinstance(item, str) else item for item in items]}}
     for kind, field in ((int, "int64_list"), (float, "float_list")):
@@ -147,7 +147,7 @@ def import_graph_and_collections(meta: Any, scope: str, input_map: Any) -> tuple
             graph._state.setdefault(_HandedOn, _HandedOn()).setdefault(key, []).extend(values)
         elif kind == "node_list":
             new = (renamed(names, name) for name in values)
-            present = (name for name in new if graph._find(name.partition(":")[0]) is not None)
+            present = (name for name in new if graph._find(node_of(name)) is not None)
             graph.get_collection_ref(key).extend(map(graph.as_graph_element, present))
         elif key not in definitions and key not in _HANDED_ON and kind != "any_list":
             graph.get_collection_ref(key).extend(values)
